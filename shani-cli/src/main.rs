@@ -1,0 +1,3 @@
+//! The `shani` command.
+
+fn main() {}

@@ -1,0 +1,133 @@
+//! What a tool says about itself, in `#[governed(..)]` or in `[tools]`.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Serialize};
+
+/// How much a call can break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlastRadius {
+    /// Nothing beyond the call itself.
+    Isolated,
+    /// One service or a few users.
+    Limited,
+    /// Several services or many users.
+    Significant,
+    /// The business.
+    Critical,
+}
+
+impl BlastRadius {
+    /// Every blast radius, smallest first.
+    pub const ALL: [Self; 4] = [Self::Isolated, Self::Limited, Self::Significant, Self::Critical];
+
+    /// The spelling in attributes and policies.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Isolated => "isolated",
+            Self::Limited => "limited",
+            Self::Significant => "significant",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl fmt::Display for BlastRadius {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A tool's name and risk. All of it is bound into each proposal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Declaration {
+    /// The tool's name in policy and audit.
+    pub name: Cow<'static, str>,
+    /// How much a call can break.
+    pub blast_radius: BlastRadius,
+    /// The kind of action, such as `tool_call` or `remediation`.
+    pub decision_type: Cow<'static, str>,
+    /// The effect cannot be undone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub irreversible: bool,
+    /// Running twice is as safe as running once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub idempotent: bool,
+    /// The only agent that may call it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Cow<'static, str>>,
+}
+
+impl Declaration {
+    /// The decision type of a tool that names none.
+    pub const DEFAULT_TYPE: &str = "tool_call";
+
+    /// A reversible `tool_call` that any agent may make.
+    pub fn new(name: impl Into<Cow<'static, str>>, blast_radius: BlastRadius) -> Self {
+        Self {
+            name: name.into(),
+            blast_radius,
+            decision_type: Self::DEFAULT_TYPE.into(),
+            irreversible: false,
+            idempotent: false,
+            agent: None,
+        }
+    }
+
+    /// Whether a call that may already have run can run again without asking a person.
+    pub fn safe_to_repeat(&self) -> bool {
+        self.idempotent || self.blast_radius == BlastRadius::Isolated
+    }
+}
+
+/// A level of oversight (D-SAL), from 0 to 4.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(try_from = "u8", into = "u8")]
+pub struct Dsal(u8);
+
+impl Dsal {
+    /// The highest level.
+    pub const MAX: Self = Self(4);
+
+    /// The level, or the highest one if there is none so high.
+    pub const fn saturating(level: u8) -> Self {
+        if level > Self::MAX.0 { Self::MAX } else { Self(level) }
+    }
+
+    /// The level as a number.
+    pub const fn get(self) -> u8 {
+        self.0
+    }
+}
+
+impl TryFrom<u8> for Dsal {
+    type Error = String;
+
+    fn try_from(level: u8) -> Result<Self, String> {
+        match level {
+            0..=4 => Ok(Self(level)),
+            _ => Err(format!("a D-SAL is 0 to 4, not {level}")),
+        }
+    }
+}
+
+impl From<Dsal> for u8 {
+    fn from(level: Dsal) -> u8 {
+        level.0
+    }
+}
+
+impl PartialEq<u8> for Dsal {
+    fn eq(&self, other: &u8) -> bool {
+        self.0 == *other
+    }
+}
+
+impl fmt::Display for Dsal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

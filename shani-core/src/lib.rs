@@ -1,0 +1,8 @@
+//! The decisions and the runtime behind the `shani` crate. Depend on that crate, not on this one.
+//!
+//! Modules stand on floors, and import only from their own floor or a lower one.
+
+// Floor 1: pure. No clock, store or network, so the macros can run it while compiling.
+pub mod declaration;
+pub mod did;
+pub mod digest;

@@ -1,0 +1,1 @@
+//! Agent graphs with trust-aware edges.

@@ -1,0 +1,1 @@
+//! Govern what AI agents do.
