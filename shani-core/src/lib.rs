@@ -3,6 +3,8 @@
 //! Modules stand on floors, and import only from their own floor or a lower one.
 
 // Floor 1: pure. No clock, store or network, so the macros can run it while compiling.
+pub mod canonical;
 pub mod declaration;
 pub mod did;
 pub mod digest;
+pub mod proposal;

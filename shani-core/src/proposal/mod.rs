@@ -1,0 +1,95 @@
+//! One exact call: in clear text while it is judged, and redacted when it is stored.
+
+mod call;
+mod evidence;
+mod recorded;
+mod redact;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+pub use call::{Call, Secrecy};
+pub use evidence::{Attestation, Evidence};
+pub use recorded::Recorded;
+
+use crate::{canonical::Value, declaration::Declaration, digest::Digest};
+
+/// A call in the form that is hashed, stored and shown. It holds no redacted value.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    text: Box<RawValue>,
+    hash: Digest,
+    action: Digest,
+    target: Option<String>,
+}
+
+impl Proposal {
+    /// The canonical JSON.
+    pub fn text(&self) -> &RawValue {
+        &self.text
+    }
+
+    /// The canonical JSON, without a copy.
+    pub fn into_text(self) -> Box<RawValue> {
+        self.text
+    }
+
+    /// The SHA-256 of the text: what an approval is for.
+    pub fn hash(&self) -> Digest {
+        self.hash
+    }
+
+    /// The hash that this call would have with no evidence: what a person's denial is for.
+    pub fn action(&self) -> Digest {
+        self.action
+    }
+
+    /// The target, without any secret that it echoes.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_deref()
+    }
+}
+
+/// A proposal's text. Fields are sorted, and a change to them changes every hash.
+#[derive(Clone, Copy, Serialize)]
+struct Document<'a> {
+    agent: &'a str,
+    arguments: &'a Value,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    context: &'a BTreeMap<String, String>,
+    declaration: &'a Declaration,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    evidence: &'a [Evidence],
+    /// Binds the clear evidence, if some of it is hidden.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    evidence_digest: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a str>,
+    /// Binds the clear target, if some of it is hidden.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target_digest: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<&'a str>,
+}
+
+impl Document<'_> {
+    fn proposal(self) -> Proposal {
+        let (text, hash) = self.hashed();
+        let action = match self.evidence {
+            [] => hash,
+            _ => Self { evidence: &[], evidence_digest: None, ..self }.hashed().1,
+        };
+        Proposal { text, hash, action, target: self.target.map(str::to_owned) }
+    }
+
+    fn hashed(self) -> (Box<RawValue>, Digest) {
+        let text = to_raw_value(&self).expect("every field is plain data with text keys");
+        let hash = Digest::of(&[text.get().as_bytes()]);
+        (text, hash)
+    }
+}
