@@ -7,4 +7,5 @@ pub mod canonical;
 pub mod declaration;
 pub mod did;
 pub mod digest;
+pub mod policy;
 pub mod proposal;

@@ -1,0 +1,132 @@
+//! What is wrong with a policy, where, and what would fix it.
+
+use std::{fmt, io};
+
+use serde::Serialize;
+
+use super::{
+    MAX_BYTES,
+    source::{Site, Source, hide_passwords},
+};
+
+/// A finding about a policy. It never holds the store's password.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Diagnostic {
+    /// What is wrong.
+    pub message: String,
+    /// What would fix it.
+    pub help: Option<String>,
+    /// The line concerned, if there is one.
+    pub site: Option<Site>,
+}
+
+impl Diagnostic {
+    pub(super) fn new(site: impl Into<Option<Site>>, message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, site: site.into() }
+    }
+
+    pub(super) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(site) = &self.site {
+            write!(f, "{site}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+    }
+}
+
+/// A policy that cannot be read or is invalid.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct PolicyError(Box<Diagnostic>);
+
+impl From<Diagnostic> for PolicyError {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(Box::new(diagnostic))
+    }
+}
+
+impl PolicyError {
+    /// The parts of the error, for showing it beside the policy's text.
+    pub fn diagnostic(&self) -> &Diagnostic {
+        &self.0
+    }
+
+    pub(super) fn unreadable(origin: &str, error: &io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => {
+                Diagnostic::new(None, format!("there is no policy at {origin}"))
+                    .help("write one with `shani init`")
+            }
+            _ => Diagnostic::new(None, format!("cannot read the policy {origin}: {error}")),
+        }
+        .into()
+    }
+
+    pub(super) fn too_large(origin: &str) -> Self {
+        let limit = MAX_BYTES >> 20;
+        Diagnostic::new(None, format!("{origin} is larger than the {limit} MiB a policy may have"))
+            .into()
+    }
+
+    pub(super) fn not_text(origin: &str) -> Self {
+        Diagnostic::new(None, format!("{origin} is not UTF-8 text")).help("save it as UTF-8").into()
+    }
+
+    pub(super) fn toml(source: &Source, error: &toml::de::Error) -> Self {
+        let site = source.site(error.span().unwrap_or_default());
+        let message = hide_passwords(error.message().trim_end());
+        let (message, help) = reword(&message).unwrap_or((message, None));
+        Diagnostic { message, help, site: Some(site) }.into()
+    }
+}
+
+/// Puts serde's messages in a policy's terms. Serde gives the valid names only as part of its text.
+fn reword(message: &str) -> Option<(String, Option<String>)> {
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return Some((format!("the key {key} is missing"), None));
+    }
+    let (kind, rest) = [("key", "unknown field `"), ("value", "unknown variant `")]
+        .into_iter()
+        .find_map(|(kind, prefix)| Some((kind, message.strip_prefix(prefix)?)))?;
+    let (found, expected) = rest.rsplit_once("`, expected ")?;
+    let names = expected.split('`').skip(1).step_by(2);
+    Some((format!("unknown {kind} `{}`", found.escape_debug()), Some(suggest(found, names))))
+}
+
+/// The name that `found` is most likely a misspelling of.
+pub fn nearest<'a>(found: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Comparing is quadratic, and nothing this long is a slip of the fingers.
+    let found = (found.len() <= 256).then(|| found.to_lowercase())?;
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let part = found.len() > 3 && name.len() > 3;
+        let part = part && (name.contains(&found) || found.contains(&name));
+        strsim::normalized_damerau_levenshtein(&found, &name) + if part { 0.5 } else { 0.0 }
+    };
+    names
+        .into_iter()
+        .map(|name| (likeness(name), name))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+/// Offers the nearest name, or else lists the valid ones.
+pub(super) fn suggest<'a>(found: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let names: Vec<_> = names.into_iter().collect();
+    match nearest(found, names.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("expected one of {}", quoted(names)),
+    }
+}
+
+/// `` `a`, `b` ``, for a message.
+pub(super) fn quoted(names: impl IntoIterator<Item: fmt::Display>) -> String {
+    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
