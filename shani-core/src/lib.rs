@@ -9,3 +9,13 @@ pub mod did;
 pub mod digest;
 pub mod policy;
 pub mod proposal;
+
+// Floor 2: signed values and their verification.
+#[cfg(feature = "runtime")]
+pub mod ado;
+#[cfg(feature = "runtime")]
+pub mod id;
+#[cfg(feature = "runtime")]
+pub mod identity;
+#[cfg(feature = "runtime")]
+mod private_fs;
