@@ -10,6 +10,7 @@ use super::{
     limits::Limit,
     rules::Rule,
     source::At,
+    testing::Test,
     tools::Tool,
 };
 use crate::{declaration::Dsal, did::Did};
@@ -29,7 +30,7 @@ pub(super) struct Sections {
     /// How long a call blocks before it returns `Pending`. The default is until the timeout.
     pub wait: Option<Wait>,
     /// Where this policy runs. If it holds `prod`, `production` or `prd`, every call is raised.
-    pub environment: Option<String>,
+    pub environment: Option<At<String>>,
     /// Globs over targets that are production, whatever their names say.
     pub production_targets: Vec<Glob>,
     /// A folder beside this file, or a postgres:// URL. The default is ".shani".
@@ -56,6 +57,8 @@ pub(super) struct Sections {
     pub checkpoints: BTreeMap<String, CheckpointPolicy>,
     /// Where requests for approval are announced.
     pub channels: Channels,
+    /// Calls with the answers that you expect, which `shani check` runs.
+    pub tests: Vec<Test>,
 }
 
 impl Default for Sections {
@@ -80,6 +83,7 @@ impl Default for Sections {
             tools: BTreeMap::new(),
             checkpoints: BTreeMap::new(),
             channels: Channels::default(),
+            tests: Vec::new(),
         }
     }
 }

@@ -49,27 +49,37 @@ pub(super) struct Situation<'p> {
     pub sources: usize,
 }
 
+impl<'p> Situation<'p> {
+    pub fn note(&mut self, rule: &'p Rule, matched: Result<bool, Fault>) {
+        match matched {
+            Ok(false) => {}
+            Ok(true) => {
+                self.fired.push(rule);
+                self.waiving.extend((!rule.waive.is_empty()).then_some(rule));
+            }
+            Err(fault) => _ = self.failed.get_or_insert((rule, fault)),
+        }
+    }
+}
+
 impl Policy {
     /// Judges one call.
     pub fn decide(&self, facts: &Facts<'_>) -> Decision {
-        let situation = self.situation(facts);
-        let mut steps = Vec::with_capacity(4);
-        let outcome = self.judge(facts, &situation, &mut steps);
-        Decision { steps, outcome: outcome.map_err(|refusal| refusal.denial(facts, &situation)) }
+        let mut situation = self.before_rules(facts);
+        for rule in self.rules_for(&facts.declaration.name) {
+            situation.note(rule, rule.selector().matches(facts));
+        }
+        self.decide_in(facts, &situation)
     }
 
-    fn situation(&self, facts: &Facts<'_>) -> Situation<'_> {
+    pub(super) fn decide_in(&self, facts: &Facts<'_>, situation: &Situation<'_>) -> Decision {
+        let mut steps = Vec::with_capacity(4);
+        let outcome = self.judge(facts, situation, &mut steps);
+        Decision { steps, outcome: outcome.map_err(|refusal| refusal.denial(facts, situation)) }
+    }
+
+    pub(super) fn before_rules(&self, facts: &Facts<'_>) -> Situation<'_> {
         let mut situation = Situation { production: self.production(facts), ..Default::default() };
-        for rule in self.rules_for(&facts.declaration.name) {
-            match rule.selector().matches(facts) {
-                Ok(false) => {}
-                Ok(true) => {
-                    situation.fired.push(rule);
-                    situation.waiving.extend((!rule.waive.is_empty()).then_some(rule));
-                }
-                Err(fault) => _ = situation.failed.get_or_insert((rule, fault)),
-            }
-        }
         if !facts.evidence.is_empty() {
             let items = facts.evidence.iter().map(|item| (&item.source, &item.content));
             situation.items = items.collect::<BTreeSet<_>>().len();
@@ -119,7 +129,7 @@ impl Policy {
     }
 
     /// Whether this agent may use this tool at all; if so, its grant and the type's level.
-    fn admit(&self, facts: &Facts<'_>) -> Result<(&AgentPolicy, Dsal), Refusal<'_>> {
+    pub(super) fn admit(&self, facts: &Facts<'_>) -> Result<(&AgentPolicy, Dsal), Refusal<'_>> {
         let tool = facts.declaration;
         let agent = self.agent(facts.agent).ok_or(Refusal::UnknownAgent)?;
         if tool.agent.as_deref().is_some_and(|only| only != facts.agent) {
@@ -137,7 +147,7 @@ impl Policy {
     }
 }
 
-fn climb(
+pub(super) fn climb(
     facts: &Facts<'_>,
     type_level: Dsal,
     situation: &Situation<'_>,

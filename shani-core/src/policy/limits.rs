@@ -39,7 +39,7 @@ pub(super) struct Limit {
     #[serde(default)]
     per: Per,
     /// Past the cap, raise calls to this level instead of denying them.
-    min_dsal: Option<Dsal>,
+    pub min_dsal: Option<Dsal>,
 }
 
 /// Who or what has a total of their own.
@@ -85,6 +85,7 @@ pub enum Exceeded {
 impl Limit {
     pub fn selector(&self) -> Selector<'_> {
         Selector {
+            kind: "limit",
             name: &self.name,
             tool: self.tool.as_ref(),
             decision_type: self.decision_type.as_ref(),

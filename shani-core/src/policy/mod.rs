@@ -26,6 +26,7 @@
 mod channels;
 mod checkpoint;
 mod decision;
+mod described;
 mod duration;
 mod error;
 mod expression;
@@ -33,11 +34,16 @@ mod file;
 mod glob;
 mod ladder;
 mod limits;
+mod lint;
+mod obstacle;
 mod people;
 mod production;
+mod reach;
 mod refusal;
+mod replay;
 mod rules;
 mod source;
+mod testing;
 mod tools;
 mod validate;
 
@@ -47,13 +53,18 @@ pub use self::{
     channels::{Channels, EnvName, SlackChannel, WebhookChannel},
     checkpoint::{CheckpointPolicy, Pattern},
     decision::{Decision, Denial, DenialCode, Facts, Oversight, Raise, Step},
+    described::{DescribedCall, DescribedEvidence},
     duration::parse_duration,
     error::{Diagnostic, PolicyError, nearest},
     file::{AgentPolicy, Durability, EvidenceSource},
     glob::Glob,
     limits::{Charge, Exceeded},
+    obstacle::{Culprit, Obstacle},
     people::Approver,
+    reach::{Reach, ToolShape},
+    replay::{Hidden, Undecidable},
     source::Site,
+    testing::TestResult,
     tools::ToolPolicy,
 };
 use self::{file::Sections, rules::ToolIndex, source::Source};
@@ -117,7 +128,7 @@ impl Policy {
         let policy = Self {
             hash: Digest::of(&[source.text().as_bytes()]),
             decision_types: built_in.into_iter().chain(file.decision_types.clone()).collect(),
-            in_production: file.environment.as_deref().is_some_and(production::is_named_in),
+            in_production: file.environment.as_ref().is_some_and(|it| production::is_named_in(it)),
             rule_index: ToolIndex::new(file.rules.iter().map(|rule| rule.selector())),
             limit_index: ToolIndex::new(file.limits.iter().map(|limit| limit.selector())),
             source,

@@ -48,7 +48,7 @@ impl Refusal<'_> {
         }
     }
 
-    fn code(&self) -> DenialCode {
+    pub fn code(&self) -> DenialCode {
         match self {
             Self::UnknownAgent => DenialCode::UnknownAgent,
             Self::WrongAgent => DenialCode::WrongAgent,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     Facts, Glob, Policy,
-    expression::{Expression, Fault},
+    expression::{Blind, Expression, Fault, Outlook},
     source::At,
 };
 use crate::declaration::{Declaration, Dsal};
@@ -49,6 +49,7 @@ pub(super) enum Waiver {
 impl Rule {
     pub fn selector(&self) -> Selector<'_> {
         Selector {
+            kind: "rule",
             name: &self.name,
             tool: self.tool.as_ref(),
             decision_type: self.decision_type.as_ref(),
@@ -64,6 +65,8 @@ impl Rule {
 /// They cannot be one flattened struct, because serde then loses lines and unknown keys.
 #[derive(Clone, Copy)]
 pub(super) struct Selector<'p> {
+    /// "rule" or "limit".
+    pub kind: &'static str,
     pub name: &'p At<Arc<str>>,
     pub tool: Option<&'p At<Glob>>,
     pub decision_type: Option<&'p At<Glob>>,
@@ -83,6 +86,22 @@ impl Selector<'_> {
         }
     }
 
+    /// What `matches` could give for the calls that agree with `facts` wherever it is not blind.
+    pub fn outlook(&self, facts: &Facts<'_>, blind: Blind<'_>) -> Outlook {
+        let target = match self.target {
+            Some(glob) if blind.to_target() && glob.as_str() != "*" => Outlook::EITHER,
+            _ => Outlook::of(self.covers_target(facts.target)),
+        };
+        if !(self.covers_tool(facts.declaration)
+            && self.covers_agent(facts.agent)
+            && target.may_hold)
+        {
+            return Outlook::of(false);
+        }
+        let when = self.when.map_or(Outlook::of(true), |when| when.outlook(facts, blind));
+        Outlook { may_not_hold: when.may_not_hold || target.may_not_hold, ..when }
+    }
+
     pub fn covers_tool(&self, tool: &Declaration) -> bool {
         self.tool.is_none_or(|glob| glob.matches(&tool.name))
             && self.decision_type.is_none_or(|glob| glob.matches(&tool.decision_type))
@@ -92,7 +111,7 @@ impl Selector<'_> {
         self.agent.is_none_or(|glob| glob.matches(agent))
     }
 
-    pub fn covers_target(&self, target: Option<&str>) -> bool {
+    fn covers_target(&self, target: Option<&str>) -> bool {
         self.target.is_none_or(|glob| target.is_some_and(|target| glob.matches(target)))
     }
 }
@@ -128,6 +147,12 @@ impl ToolIndex {
 }
 
 impl Policy {
+    /// The selectors of every rule and limit.
+    pub(super) fn selectors(&self) -> impl Iterator<Item = Selector<'_>> {
+        let rules = self.file.rules.iter().map(Rule::selector);
+        rules.chain(self.file.limits.iter().map(|limit| limit.selector()))
+    }
+
     pub(super) fn rules_for(&self, tool: &str) -> impl Iterator<Item = &Rule> + use<'_> {
         self.rule_index.candidates(&self.file.rules, tool)
     }

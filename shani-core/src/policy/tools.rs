@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Denial, DenialCode, Facts, expression::Expression, source::At};
+use super::{Denial, DenialCode, Facts, ToolShape, expression::Expression, source::At};
 use crate::{
     canonical::Value,
     declaration::{BlastRadius, Declaration},
@@ -64,6 +64,11 @@ impl<'p> ToolPolicy<'p> {
             idempotent: self.keys.idempotent,
             agent: self.keys.agent.clone().map(Into::into),
         }
+    }
+
+    /// What the policy can know of the tool before any call.
+    pub fn shape(&self) -> ToolShape {
+        ToolShape { has_target: self.keys.target.is_some(), ..ToolShape::open(self.declaration()) }
     }
 
     /// The description for approvers, if the policy gives one.

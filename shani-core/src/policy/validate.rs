@@ -26,8 +26,7 @@ impl Policy {
         for name in allowed.flatten() {
             self.validate_type(name, name.span())?;
         }
-        self.validate_selectors("rule", file.rules.iter().map(|rule| rule.selector()))?;
-        self.validate_selectors("limit", file.limits.iter().map(|limit| limit.selector()))?;
+        self.validate_selectors()?;
 
         for rule in &file.rules {
             if let Some(reason) = rule.deny.as_ref().filter(|reason| reason.trim().is_empty()) {
@@ -45,7 +44,7 @@ impl Policy {
         self.tools().try_for_each(|tool| self.validate_tool(tool))
     }
 
-    pub(super) fn validate_type(&self, name: &str, span: Range<usize>) -> Checked {
+    fn validate_type(&self, name: &str, span: Range<usize>) -> Checked {
         if self.decision_types.contains_key(name) {
             return Ok(());
         }
@@ -53,14 +52,10 @@ impl Policy {
         self.reject(span, format!("unknown decision type `{name}`"), &help)
     }
 
-    fn validate_selectors<'p>(
-        &self,
-        kind: &str,
-        selectors: impl Iterator<Item = Selector<'p>>,
-    ) -> Checked {
+    fn validate_selectors(&self) -> Checked {
         let mut names = HashMap::new();
-        for Selector { name, decision_type, when, .. } in selectors {
-            if let Some(first) = names.insert(&***name, name) {
+        for Selector { kind, name, decision_type, when, .. } in self.selectors() {
+            if let Some(first) = names.insert((kind, &***name), name) {
                 let help = format!("rename it or the one at line {}", self.site(first).line);
                 self.reject(name.span(), format!("a second {kind} is named `{}`", **name), &help)?;
             }

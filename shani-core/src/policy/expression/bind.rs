@@ -31,8 +31,8 @@ impl<'a> Bindings<'a> {
 
     fn args(&self) -> Box<dyn Val + 'a> {
         match self.facts.arguments {
-            Value::Object(all) if !self.reads.all_arguments => {
-                map(self.reads.arguments.iter().filter_map(|name| all.get_key_value(name)))
+            Value::Object(all) if self.reads.paths.iter().all(|path| !path.keys.is_empty()) => {
+                map(self.reads.arguments().into_iter().filter_map(|name| all.get_key_value(name)))
             }
             whole => convert(whole),
         }

@@ -1,6 +1,7 @@
 //! CEL expressions: bounded, checked while parsing, and silent about the values that they see.
 
 mod bind;
+mod outlook;
 mod reads;
 
 use std::{
@@ -17,7 +18,10 @@ use cel::{
 use serde::Deserialize;
 
 use self::bind::Bindings;
-pub(super) use self::reads::Reads;
+pub(super) use self::{
+    outlook::{Blind, Outlook},
+    reads::Reads,
+};
 use super::Facts;
 
 const MAX_LENGTH: usize = 4096;
@@ -57,7 +61,7 @@ impl TryFrom<String> for Expression {
                 Some(error) => format!("invalid CEL at character {}: {}", error.pos.1, error.msg),
                 None => "invalid CEL".to_owned(),
             })?;
-        Ok(Self { reads: Reads::of(&tree)?, tree })
+        Ok(Self { reads: Reads::checking(&tree)?, tree })
     }
 }
 
@@ -146,7 +150,9 @@ impl Fault {
             | UnsupportedIndex(..)
             | UnsupportedKeyType(_)
             | UnsupportedTargetType { .. }
-            | UnexpectedType { .. } => Self::Types(reads.arguments.iter().cloned().collect()),
+            | UnexpectedType { .. } => {
+                Self::Types(reads.arguments().into_iter().map(Into::into).collect())
+            }
             DivisionByZero(_) | RemainderByZero(_) | Overflow(..) => Self::Arithmetic,
             IterationBudgetExceeded { .. } => Self::TooLong,
             _ => Self::Other,

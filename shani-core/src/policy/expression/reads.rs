@@ -24,12 +24,8 @@ const COMMON_FUNCTIONS: [&str; 8] =
 /// What an expression reads.
 #[derive(Default)]
 pub(in crate::policy) struct Reads {
-    /// The arguments that it names.
-    pub arguments: BTreeSet<String>,
-    /// Those of them whose presence it tests, with `has` or `in`.
-    pub tested: BTreeSet<String>,
-    /// It uses `args` as a whole, so it may read any argument.
-    pub all_arguments: bool,
+    /// The places in `args`.
+    pub paths: BTreeSet<Path>,
     /// The variables other than `args`.
     pub variables: BTreeSet<&'static str>,
     /// Every key that it spells out, at any depth.
@@ -37,10 +33,62 @@ pub(in crate::policy) struct Reads {
 }
 
 impl Reads {
-    pub(super) fn of(tree: &IdedExpr) -> Result<Self, String> {
+    /// Fails on an unknown name, a bad regular expression or deep nesting.
+    pub(super) fn checking(tree: &IdedExpr) -> Result<Self, String> {
+        let mut walk = Walk { check_calls: true, ..Walk::default() };
+        walk.visit(tree, 0).map(|()| walk.reads)
+    }
+
+    /// For a part, outside any loop, of an expression that has been checked.
+    pub(super) fn of(part: &IdedExpr) -> Option<Self> {
         let mut walk = Walk::default();
-        walk.visit(tree, 0)?;
-        Ok(walk.reads)
+        walk.visit(part, 0).ok().map(|()| walk.reads)
+    }
+
+    /// The arguments that it names, sorted.
+    pub fn arguments(&self) -> BTreeSet<&str> {
+        self.paths.iter().filter_map(Path::argument).collect()
+    }
+
+    /// The arguments that it reads and never tests for, with `has` or `in`.
+    pub fn unguarded(&self) -> impl Iterator<Item = &str> {
+        let tested =
+            |name| self.paths.iter().any(|it| it.argument() == Some(name) && !it.needs_argument());
+        self.arguments().into_iter().filter(move |name| !tested(name))
+    }
+}
+
+/// A place in `args`, as far as the expression spells it out.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::policy) struct Path {
+    /// With none, it is `args` as a whole.
+    pub keys: Vec<String>,
+    /// The last key is only tested for.
+    pub test: bool,
+}
+
+impl Path {
+    pub(super) fn of(node: &IdedExpr) -> Option<Self> {
+        let (mut node, mut path) = (node, Self { keys: Vec::new(), test: false });
+        while let Some(Lookup { map, key, test }) = Lookup::of(node) {
+            if test && !path.keys.is_empty() {
+                return None;
+            }
+            path.test |= test;
+            path.keys.push(key.to_owned());
+            node = map;
+        }
+        path.keys.reverse();
+        matches!(&node.expr, Expr::Ident(name) if name == ARGS).then_some(path)
+    }
+
+    pub fn argument(&self) -> Option<&str> {
+        self.keys.first().map(String::as_str)
+    }
+
+    /// Whether it is an error if the argument is absent.
+    pub fn needs_argument(&self) -> bool {
+        self.keys.len() > usize::from(self.test)
     }
 }
 
@@ -49,27 +97,31 @@ struct Walk<'e> {
     reads: Reads,
     /// The variables of the enclosing loops.
     locals: Vec<&'e str>,
+    check_calls: bool,
 }
 
 impl<'e> Walk<'e> {
-    fn visit(&mut self, node: &'e IdedExpr, depth: u16) -> Result<(), String> {
-        if depth > MAX_DEPTH {
+    fn visit(&mut self, node: &'e IdedExpr, depth: usize) -> Result<(), String> {
+        let path = Path::of(node).filter(|_| !self.locals.contains(&ARGS));
+        if depth + path.as_ref().map_or(0, |path| path.keys.len()) > MAX_DEPTH.into() {
             return Err(format!("an expression may nest at most {MAX_DEPTH} levels deep"));
         }
         let depth = depth + 1;
-        if let Some(Lookup { map, key, test }) = Lookup::of(node) {
-            self.reads.fields.insert(key.to_owned());
-            if !is_args(map) || self.locals.contains(&ARGS) {
-                return self.visit(map, depth);
-            }
-            self.reads.arguments.insert(key.to_owned());
-            self.reads.tested.extend(test.then(|| key.to_owned()));
+        if let Some(path) = path {
+            self.reads.fields.extend(path.keys.iter().cloned());
+            self.reads.paths.insert(path);
             return Ok(());
+        }
+        if let Some(Lookup { map, key, .. }) = Lookup::of(node) {
+            self.reads.fields.insert(key.to_owned());
+            return self.visit(map, depth);
         }
         match &node.expr {
             Expr::Ident(name) => self.variable(name, node),
             Expr::Call(call) => {
-                check_call(call)?;
+                if self.check_calls {
+                    check_call(call)?;
+                }
                 let mut operands = call.target.as_deref().into_iter().chain(&call.args);
                 operands.try_for_each(|operand| self.visit(operand, depth))
             }
@@ -101,9 +153,7 @@ impl<'e> Walk<'e> {
         if self.locals.contains(&name) {
             return Ok(());
         }
-        if name == ARGS {
-            self.reads.all_arguments = true;
-        } else if let Some(known) = VARIABLES.into_iter().find(|known| *known == name) {
+        if let Some(known) = VARIABLES.into_iter().find(|known| *known == name) {
             self.reads.variables.insert(known);
         } else if cel::Value::resolve_val(node, &ROOT).is_err() {
             // The root knows the names of types, as in `type(args.id) == string`.
@@ -119,14 +169,14 @@ impl<'e> Walk<'e> {
 }
 
 /// `map.key` or `map['key']`, or as a test, `has(map.key)` or `'key' in map`.
-pub(super) struct Lookup<'e> {
-    pub map: &'e IdedExpr,
-    pub key: &'e str,
-    pub test: bool,
+struct Lookup<'e> {
+    map: &'e IdedExpr,
+    key: &'e str,
+    test: bool,
 }
 
 impl<'e> Lookup<'e> {
-    pub fn of(node: &'e IdedExpr) -> Option<Self> {
+    fn of(node: &'e IdedExpr) -> Option<Self> {
         match &node.expr {
             Expr::Select(select) => {
                 Some(Self { map: &select.operand, key: &select.field, test: select.test })
@@ -139,10 +189,6 @@ impl<'e> Lookup<'e> {
             _ => None,
         }
     }
-}
-
-pub(super) fn is_args(node: &IdedExpr) -> bool {
-    matches!(&node.expr, Expr::Ident(name) if name == ARGS)
 }
 
 fn text(node: &IdedExpr) -> Option<&str> {

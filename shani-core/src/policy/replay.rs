@@ -1,0 +1,74 @@
+//! Judging a recorded call, whose redacted values are gone.
+
+use std::fmt;
+
+use super::{
+    Decision, Facts, Policy, Raise, Step,
+    error::quoted,
+    expression::{Blind, Fault, Outlook},
+};
+
+/// What a record says about the values that it hides.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hidden<'a> {
+    /// A secret was cut from the target.
+    pub target: bool,
+    /// The steps of the first decision, which saw the whole call.
+    pub steps: &'a [Step],
+}
+
+/// The answer depends on a redacted value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Undecidable {
+    /// The rules that need one. With none, it is the test for production.
+    pub rules: Vec<String>,
+}
+
+impl fmt::Display for Undecidable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rules.as_slice() {
+            [] => f.write_str("a redacted value may name production"),
+            rules => write!(f, "a redacted value is needed by {}", quoted(rules)),
+        }
+    }
+}
+
+impl Policy {
+    /// Judges a recorded call, or says why that takes a value which the record hides.
+    pub fn decide_recorded(
+        &self,
+        facts: &Facts<'_>,
+        hidden: Hidden<'_>,
+    ) -> Result<Decision, Undecidable> {
+        if !hidden.target && !facts.arguments.holds_redacted() {
+            return Ok(self.decide(facts));
+        }
+        let (mut situation, mut rules) = (self.before_rules(facts), Vec::new());
+        for rule in self.rules_for(&facts.declaration.name) {
+            match rule.selector().outlook(facts, Blind::ToRedacted { target: hidden.target }) {
+                Outlook::FAILS => {
+                    let fault = rule.selector().matches(facts).err().unwrap_or(Fault::Other);
+                    situation.note(rule, Err(fault));
+                }
+                known if known == Outlook::of(known.may_hold) => {
+                    situation.note(rule, Ok(known.may_hold))
+                }
+                _ => rules.push(rule.name.to_string()),
+            }
+        }
+        let was_production = hidden.steps.iter().any(|step| match step {
+            Step::Raise(raise) | Step::Waived(raise, _) => {
+                *raise == Raise::Argument || (*raise == Raise::Target && hidden.target)
+            }
+            _ => false,
+        });
+        let decision = self.decide_in(facts, &situation);
+        // A denial that comes before the ladder stands, whatever the other rules would say.
+        let settled = decision.steps.is_empty();
+        if settled || (rules.is_empty() && (situation.production.is_some() || !was_production)) {
+            Ok(decision)
+        } else {
+            Err(Undecidable { rules })
+        }
+    }
+}
