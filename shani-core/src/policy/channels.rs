@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 /// Where requests for approval are announced.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Channels {
@@ -19,6 +20,7 @@ pub struct Channels {
 
 /// A URL that gets each request, signed by the Standard Webhooks scheme.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct WebhookChannel {
@@ -30,6 +32,7 @@ pub struct WebhookChannel {
 
 /// A Slack channel that gets each request.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SlackChannel {
@@ -47,6 +50,7 @@ pub struct SlackChannel {
 
 /// The name of an environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct EnvName(String);
 

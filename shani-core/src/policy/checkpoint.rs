@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 /// What a graph's policy checkpoint enforces.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CheckpointPolicy {
@@ -26,6 +27,7 @@ pub struct CheckpointPolicy {
 
 /// A valid regular expression.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct Pattern(String);
 

@@ -39,6 +39,7 @@ pub struct DescribedCall {
 
 /// An item of evidence, distinct from every other. From a listed source it counts as verified.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct DescribedEvidence {
     /// The source's name.

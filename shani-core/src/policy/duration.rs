@@ -20,6 +20,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// A length of time, such as "20s", "30m" or "7d".
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(super) struct Wait(pub Duration);
 
@@ -33,6 +34,7 @@ impl TryFrom<String> for Wait {
 
 /// A length of time above zero, such as "20s", "30m" or "7d".
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(super) struct Period(pub Duration);
 

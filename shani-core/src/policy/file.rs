@@ -17,6 +17,7 @@ use crate::{declaration::Dsal, did::Did};
 
 /// A shani policy: who may do what, and when a person must approve.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Sections {
     /// From this level on a person must approve. The default is 2, and 5 is never.
@@ -138,6 +139,7 @@ impl TryFrom<f64> for Fraction {
 
 /// What a written record must survive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Durability {
     /// A loss of power.
@@ -149,6 +151,7 @@ pub enum Durability {
 
 /// What the policy grants one agent.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct AgentPolicy {
     /// The highest level at which this agent may act, with approval where that is needed.
@@ -189,8 +192,9 @@ pub enum EvidenceSource {
 
 /// A source of evidence: either `key` or `unsigned = true`.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct SourceKeys {
+pub(super) struct SourceKeys {
     /// The key that signs this source's evidence.
     key: Option<Did>,
     /// Your word that host code attaches this source's evidence, and no model can.

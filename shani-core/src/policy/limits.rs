@@ -15,6 +15,7 @@ use crate::declaration::Dsal;
 
 /// A cap on the number of calls, or on a sum over them, in any window of time.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Limit {
     /// The name under which the totals are kept.
@@ -44,6 +45,7 @@ pub(super) struct Limit {
 
 /// Who or what has a total of their own.
 #[derive(Clone, Copy, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 enum Per {
     #[default]

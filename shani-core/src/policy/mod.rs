@@ -42,6 +42,8 @@ mod reach;
 mod refusal;
 mod replay;
 mod rules;
+#[cfg(test)]
+mod schema;
 mod source;
 mod testing;
 mod tools;
@@ -75,6 +77,9 @@ pub const FILE_NAME: &str = "shani.toml";
 
 /// The size of the largest policy, 4 MiB.
 pub const MAX_BYTES: usize = 4 << 20;
+
+/// A JSON Schema of the policy file, with which editors complete and check it.
+pub const JSON_SCHEMA: &str = include_str!("shani.schema.json");
 
 /// The trust score of an agent that has none on record.
 pub const DEFAULT_TRUST: f64 = 0.5;

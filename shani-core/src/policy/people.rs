@@ -7,6 +7,7 @@ use crate::{declaration::Dsal, did::Did};
 
 /// A person who may approve calls.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Approver {

@@ -13,6 +13,7 @@ use crate::declaration::{Declaration, Dsal};
 
 /// A rule: which calls it matches, and what it does to them.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Rule {
     /// The rule's name in denials and in the audit log.
@@ -40,6 +41,7 @@ pub(super) struct Rule {
 
 /// A raise that a rule can waive.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Waiver {
     Production,

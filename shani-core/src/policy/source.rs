@@ -93,14 +93,15 @@ impl Source {
     }
 }
 
-/// Cuts a line short where a password may start.
+/// Cuts a line short where a password or a pasted token may start.
 ///
 /// A line in an error may be malformed in any way, so this does not look for the password's end.
 pub(super) fn hide_passwords(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
     let user_info = lower.find("://").filter(|&at| lower[at..].contains('@')).map(|at| at + 3);
     let after = |marker: &str| lower.find(marker).map(|at| at + marker.len());
-    let markers = ["postgres:", "postgresql:", "password=", "password ="].map(after);
+    let markers =
+        ["postgres:", "postgresql:", "password=", "password =", "xoxb-", "whsec_"].map(after);
     match markers.into_iter().chain([user_info]).flatten().min() {
         Some(cut) => format!("{}…", &line[..cut]),
         None => line.to_owned(),

@@ -15,6 +15,7 @@ use crate::{
 
 /// A call, and the answer that you expect for it.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Test {
     /// What the test shows.
@@ -35,6 +36,7 @@ pub(super) struct Test {
     target: Option<String>,
     /// The arguments, by name.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     args: toml::Table,
     /// The evidence.
     #[serde(default)]

@@ -10,6 +10,7 @@ use crate::{
 
 /// A tool that is known only at run time. The keys are the options of `#[governed]`.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Tool {
     /// How much a call can break.

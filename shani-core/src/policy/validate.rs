@@ -6,7 +6,7 @@ use super::{
     Policy, PolicyError, Site, ToolPolicy,
     error::{Diagnostic, suggest},
     rules::Selector,
-    source::At,
+    source::{At, hide_passwords},
 };
 
 type Checked = Result<(), PolicyError>;
@@ -16,8 +16,10 @@ impl Policy {
         self.source.site(value.span())
     }
 
-    fn reject(&self, span: Range<usize>, message: impl Into<String>, help: &str) -> Checked {
-        Err(Diagnostic::new(self.source.site(span), message).help(help).into())
+    fn reject(&self, span: Range<usize>, message: impl AsRef<str>, help: &str) -> Checked {
+        Err(Diagnostic::new(self.source.site(span), hide_passwords(message.as_ref()))
+            .help(help)
+            .into())
     }
 
     pub(super) fn validate(&self) -> Checked {

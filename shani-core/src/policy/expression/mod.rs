@@ -24,7 +24,7 @@ pub(super) use self::{
 };
 use super::Facts;
 
-const MAX_LENGTH: usize = 4096;
+pub(super) const MAX_LENGTH: usize = 4096;
 /// Parsing and evaluating recurse, so this is what keeps them on the stack.
 const MAX_DEPTH: u16 = 32;
 /// Steps of `all`, `exists`, `map` and `filter` in one evaluation.
