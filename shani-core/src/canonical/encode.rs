@@ -2,9 +2,12 @@
 
 use std::{any::type_name, collections::BTreeMap, io};
 
-use serde::{Serialize, Serializer, ser};
+use serde::{Serialize, Serializer};
 
-use super::{ENTRIES, Error, MAX_BYTES, MAX_DEPTH, SOME, Value, escape_key, is_secret_name};
+use super::{
+    Error, MAX_BYTES, MAX_DEPTH, SOME, Value,
+    compound::{Compound, Struct},
+};
 
 /// Options and newtypes add no level to the JSON, but they do use the stack.
 const MAX_WRAPPERS: usize = 4 * MAX_DEPTH;
@@ -42,15 +45,15 @@ impl io::Write for Budget {
     }
 }
 
-struct Encoder<'a> {
-    budget: &'a mut Budget,
-    depth: usize,
+pub(super) struct Encoder<'a> {
+    pub budget: &'a mut Budget,
+    pub depth: usize,
     wrappers: usize,
     /// How many `Some`s directly enclose this value.
     somes: usize,
 }
 
-impl<'a> Encoder<'a> {
+impl Encoder<'_> {
     fn scalar(self, value: Value) -> Result<Value, Error> {
         self.budget.spend_on(&value).map(|()| value)
     }
@@ -62,28 +65,18 @@ impl<'a> Encoder<'a> {
         Ok(Self { wrappers: self.wrappers + 1, somes: self.somes + somes, ..self })
     }
 
-    /// Opens an array or object, inside a one-member object if it is an enum's variant.
-    fn open(self, variant: Option<&'static str>) -> Result<Compound<'a>, Error> {
-        let depth = self.depth + 1 + usize::from(variant.is_some());
-        if depth > MAX_DEPTH {
-            return Err(Error::TooDeep);
-        }
-        self.budget.spend("[]".len() + variant.map_or(0, |name| name.len() + r#"{"":}"#.len()))?;
-        Ok(Compound {
-            inside: Self { depth, somes: 0, ..self },
-            variant,
-            items: Vec::new(),
-            members: BTreeMap::new(),
-            key: Value::Null,
-        })
+    /// The encoder of what lies `levels` arrays or objects further in.
+    pub fn descend(self, levels: usize) -> Result<Self, Error> {
+        let depth = self.depth + levels;
+        if depth > MAX_DEPTH { Err(Error::TooDeep) } else { Ok(Self { depth, somes: 0, ..self }) }
     }
 
-    fn child(&mut self, deeper: usize) -> Encoder<'_> {
-        Encoder { budget: self.budget, depth: self.depth + deeper, ..*self }
+    pub fn reborrow(&mut self) -> Encoder<'_> {
+        Encoder { budget: self.budget, ..*self }
     }
 }
 
-fn object(key: &str, value: Value) -> Value {
+pub(super) fn object(key: &str, value: Value) -> Value {
     Value::Object(BTreeMap::from([(key.to_owned(), value)]))
 }
 
@@ -98,7 +91,7 @@ macro_rules! scalars {
 macro_rules! compounds {
     ($($method:ident($($type:ty),*);)*) => {$(
         fn $method(self, $(_: $type),*) -> Result<Compound<'a>, Error> {
-            self.open(None)
+            Compound::open(self, None)
         }
     )*};
 }
@@ -204,7 +197,7 @@ impl<'a> Serializer for Encoder<'a> {
         variant: &'static str,
         _: usize,
     ) -> Result<Compound<'a>, Error> {
-        self.open(Some(variant))
+        Compound::open(self, Some(variant))
     }
 
     fn serialize_struct_variant(
@@ -214,14 +207,14 @@ impl<'a> Serializer for Encoder<'a> {
         variant: &'static str,
         _: usize,
     ) -> Result<Compound<'a>, Error> {
-        self.open(Some(variant))
+        Compound::open(self, Some(variant))
     }
 
     fn serialize_struct(self, name: &'static str, _: usize) -> Result<Struct<'a>, Error> {
         if name.starts_with(JSON_TEXT) {
             return Ok(Struct::JsonText(self, Value::Null));
         }
-        self.open(None).map(Struct::Fields)
+        Compound::open(self, None).map(Struct::Fields)
     }
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result<Value, Error> {
@@ -230,174 +223,15 @@ impl<'a> Serializer for Encoder<'a> {
         if items.size_hint().0 > MAX_BYTES / 2 {
             return Err(Error::TooLarge);
         }
-        let mut array = self.open(None)?;
+        let mut array = Compound::open(self, None)?;
         for item in items {
             array.push(&item)?;
         }
         // A hash set's order changes with each process, and only its name tells it from a list.
         // Were the name to change, an approval would miss its call, and never match another.
         if type_name::<I>().split('<').next().is_some_and(|path| path.ends_with("::HashSet")) {
-            array.items.sort_by_cached_key(Value::to_string);
+            array.sort();
         }
         array.close_array()
-    }
-}
-
-/// An array or object that is being filled.
-struct Compound<'a> {
-    inside: Encoder<'a>,
-    variant: Option<&'static str>,
-    /// An array's items, or an object's `[key, value]` entries whose keys are not text.
-    items: Vec<Value>,
-    members: BTreeMap<String, Value>,
-    key: Value,
-}
-
-impl Compound<'_> {
-    fn next<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<Value, Error> {
-        let first = self.items.is_empty() && self.members.is_empty();
-        self.inside.budget.spend(usize::from(!first))?;
-        value.serialize(self.inside.child(0))
-    }
-
-    fn push<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<(), Error> {
-        self.next(item).map(|item| self.items.push(item))
-    }
-
-    fn insert<T: Serialize + ?Sized>(&mut self, key: Value, value: &T) -> Result<(), Error> {
-        self.inside.budget.spend(":".len())?;
-        let Value::String(key) = key else {
-            let entry = self.inside.child(1).serialize_tuple(2)?;
-            if entry.inside.depth + depth_of(&key) > MAX_DEPTH {
-                return Err(Error::TooDeep);
-            }
-            let value = value.serialize(entry.inside)?;
-            self.items.push(Value::Array(vec![key, value]));
-            return Ok(());
-        };
-        match value.serialize(self.inside.child(0)) {
-            Err(fault) if is_secret_name(&key) => Err(fault.about_a_secret()),
-            value => match self.members.insert(escape_key(key), value?) {
-                Some(_) => Err(Error::RepeatedKey),
-                None => Ok(()),
-            },
-        }
-    }
-
-    fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Error> {
-        let key = self.next(name)?;
-        self.insert(key, value)
-    }
-
-    fn close_array(self) -> Result<Value, Error> {
-        Ok(tagged(self.variant, Value::Array(self.items)))
-    }
-
-    fn close_object(mut self) -> Result<Value, Error> {
-        if !self.items.is_empty() {
-            let key_of = |entry: &Value| match entry {
-                Value::Array(pair) => pair.first().map(Value::to_string),
-                _ => None,
-            };
-            self.items.sort_by_cached_key(key_of);
-            if self.items.windows(2).any(|pair| key_of(&pair[0]) == key_of(&pair[1])) {
-                return Err(Error::RepeatedKey);
-            }
-            self.members.insert(ENTRIES.into(), Value::Array(self.items));
-        }
-        Ok(tagged(self.variant, Value::Object(self.members)))
-    }
-}
-
-fn tagged(variant: Option<&str>, value: Value) -> Value {
-    match variant {
-        Some(name) => object(&escape_key(name.into()), value),
-        None => value,
-    }
-}
-
-fn depth_of(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth_of).max().unwrap_or(0),
-        Value::Object(members) => 1 + members.values().map(depth_of).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
-macro_rules! fill {
-    ($($trait:ident: $method:ident($($name:ident)?) => $add:ident, $close:ident;)*) => {$(
-        impl ser::$trait for Compound<'_> {
-            type Ok = Value;
-            type Error = Error;
-
-            fn $method<T>(&mut self, $($name: &'static str,)? value: &T) -> Result<(), Error>
-            where
-                T: Serialize + ?Sized,
-            {
-                self.$add($($name,)? value)
-            }
-
-            fn end(self) -> Result<Value, Error> {
-                self.$close()
-            }
-        }
-    )*};
-}
-
-fill! {
-    SerializeSeq: serialize_element() => push, close_array;
-    SerializeTuple: serialize_element() => push, close_array;
-    SerializeTupleStruct: serialize_field() => push, close_array;
-    SerializeTupleVariant: serialize_field() => push, close_array;
-    SerializeStructVariant: serialize_field(name) => field, close_object;
-}
-
-impl ser::SerializeMap for Compound<'_> {
-    type Ok = Value;
-    type Error = Error;
-
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        self.next(key).map(|key| self.key = key)
-    }
-
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        let key = std::mem::replace(&mut self.key, Value::Null);
-        self.insert(key, value)
-    }
-
-    fn end(self) -> Result<Value, Error> {
-        self.close_object()
-    }
-}
-
-enum Struct<'a> {
-    Fields(Compound<'a>),
-    /// Read as the JSON that it is, so that rules and redaction see inside it.
-    JsonText(Encoder<'a>, Value),
-}
-
-impl ser::SerializeStruct for Struct<'_> {
-    type Ok = Value;
-    type Error = Error;
-
-    fn serialize_field<T>(&mut self, name: &'static str, value: &T) -> Result<(), Error>
-    where
-        T: Serialize + ?Sized,
-    {
-        match self {
-            Self::Fields(fields) => fields.field(name, value),
-            Self::JsonText(_, parsed) => {
-                let text = serde_json::to_value(value)?;
-                let text = text.as_str().filter(|text| text.len() <= MAX_BYTES);
-                Value::parse(text.ok_or(Error::TooLarge)?).map(|value| *parsed = value)
-            }
-        }
-    }
-
-    fn end(self) -> Result<Value, Error> {
-        match self {
-            Self::Fields(fields) => fields.close_object(),
-            Self::JsonText(encoder, parsed) => parsed.serialize(encoder),
-        }
     }
 }

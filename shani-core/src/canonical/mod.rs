@@ -11,6 +11,7 @@
 //!
 //! A key of the caller's own that starts like a marker gains one more `$`, so none can be imitated.
 
+mod compound;
 mod encode;
 mod names;
 mod parse;
