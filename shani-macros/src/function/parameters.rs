@@ -1,0 +1,86 @@
+//! The names that a signature binds.
+
+use syn::{
+    Attribute, Error, FnArg, Ident, Pat, PatIdent, PatOr, Result, Signature,
+    ext::IdentExt,
+    visit::{self, Visit},
+};
+
+use super::body::Future;
+
+/// `self`, a named parameter, or one binding of a pattern.
+pub struct Parameter {
+    pub ident: Ident,
+    /// The parameter's `#[cfg]`s, which reach a macro unevaluated and must go on each use.
+    pub cfg: Vec<Attribute>,
+}
+
+impl Parameter {
+    /// The name in policy and audit.
+    pub fn name(&self) -> String {
+        self.ident.unraw().to_string()
+    }
+}
+
+pub(super) fn of(sig: &Signature, future: Option<&Future>) -> Result<Vec<Parameter>> {
+    let mut parameters = Vec::new();
+    for input in &sig.inputs {
+        let mut bindings = Bindings::default();
+        let attrs = match input {
+            FnArg::Receiver(receiver) => {
+                bindings.idents.push(Ident::new("self", receiver.self_token.span));
+                &receiver.attrs
+            }
+            FnArg::Typed(typed) => {
+                if let Some(pat) = future.map_or(Some(&*typed.pat), |it| it.original(&typed.pat)) {
+                    bindings.visit_pat(pat);
+                }
+                &typed.attrs
+            }
+        };
+        if let Some(error) = bindings.error {
+            return Err(error);
+        }
+        let cfg: Vec<_> =
+            attrs.iter().filter(|attr| attr.path().is_ident("cfg")).cloned().collect();
+        let named = bindings.idents.into_iter().map(|ident| Parameter { ident, cfg: cfg.clone() });
+        parameters.extend(named);
+    }
+    Ok(parameters)
+}
+
+/// Whether one name owns the whole of the argument.
+pub(super) fn is_plain(input: &FnArg) -> bool {
+    match input {
+        FnArg::Receiver(_) => true,
+        FnArg::Typed(typed) => {
+            matches!(*typed.pat, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }))
+        }
+    }
+}
+
+#[derive(Default)]
+struct Bindings {
+    idents: Vec<Ident>,
+    error: Option<Error>,
+}
+
+impl Visit<'_> for Bindings {
+    fn visit_pat(&mut self, pat: &Pat) {
+        match pat {
+            Pat::Macro(_) | Pat::Verbatim(_) => {
+                let message = "the names in this pattern cannot be seen; name the parameter, and \
+                               take it apart in the body";
+                self.error = Some(Error::new_spanned(pat, message));
+            }
+            // Every case binds the same names.
+            Pat::Or(PatOr { cases, .. }) => cases.iter().take(1).for_each(|it| self.visit_pat(it)),
+            _ => visit::visit_pat(self, pat),
+        }
+    }
+
+    fn visit_pat_ident(&mut self, pat: &PatIdent) {
+        self.idents.push(pat.ident.clone());
+        visit::visit_pat_ident(self, pat);
+    }
+}

@@ -1,0 +1,105 @@
+//! The options as they were written.
+
+use proc_macro2::TokenStream;
+use syn::{
+    Expr, ExprPath, Ident, LitStr, Path, Result, Token,
+    ext::IdentExt,
+    meta::ParseNestedMeta,
+    parenthesized,
+    parse::{ParseStream, Parser},
+};
+
+use crate::options::{self, flag, value};
+
+const KNOWN: &[&str] = &[
+    "blast_radius",
+    "decision_type",
+    "name",
+    "target",
+    "evidence",
+    "irreversible",
+    "idempotent",
+    "replay",
+    "agent",
+    "skip",
+    "bind",
+    "redact",
+    "show",
+    "gate",
+    "on_refusal",
+    "crate",
+];
+
+#[derive(Default)]
+pub struct Options {
+    pub blast_radius: Option<LitStr>,
+    pub decision_type: Option<LitStr>,
+    pub name: Option<LitStr>,
+    pub agent: Option<LitStr>,
+    pub target: Option<Expr>,
+    pub evidence: Option<Expr>,
+    pub gate: Option<Expr>,
+    pub irreversible: Option<Path>,
+    pub idempotent: Option<Path>,
+    pub replay: Option<Path>,
+    pub skip: Vec<Ident>,
+    pub bind: Vec<(Ident, Expr)>,
+    pub redact: Vec<Ident>,
+    pub show: Vec<Ident>,
+    pub on_refusal: Option<ExprPath>,
+    pub krate: Option<Path>,
+}
+
+pub fn parse(tokens: TokenStream) -> Result<Options> {
+    let mut options = Options::default();
+    syn::meta::parser(|meta| options.parse_one(&meta)).parse2(tokens)?;
+    Ok(options)
+}
+
+impl Options {
+    fn parse_one(&mut self, meta: &ParseNestedMeta<'_>) -> Result<()> {
+        match options::name(meta).as_str() {
+            "blast_radius" => value(&mut self.blast_radius, meta, r#""limited""#),
+            "decision_type" => value(&mut self.decision_type, meta, r#""remediation""#),
+            "name" => value(&mut self.name, meta, r#""restart""#),
+            "agent" => value(&mut self.agent, meta, r#""my-agent/v1""#),
+            "target" => value(&mut self.target, meta, "host"),
+            "evidence" => value(&mut self.evidence, meta, "alert.evidence"),
+            "gate" => value(&mut self.gate, meta, "self.agent"),
+            "on_refusal" => value(&mut self.on_refusal, meta, "path::to::function"),
+            "crate" => value(&mut self.krate, meta, "::path::to::shani"),
+            "irreversible" => flag(&mut self.irreversible, meta),
+            "idempotent" => flag(&mut self.idempotent, meta),
+            "replay" => flag(&mut self.replay, meta),
+            "skip" => list(&mut self.skip, meta, "self, client", Ident::parse_any),
+            "redact" => list(&mut self.redact, meta, "card_number", Ident::parse_any),
+            "show" => list(&mut self.show, meta, "page_token", Ident::parse_any),
+            "bind" => list(&mut self.bind, meta, "host = state.host", binding),
+            _ => Err(options::unknown(meta, KNOWN)),
+        }
+    }
+}
+
+/// Parses `option(a, b)`, which may be repeated.
+fn list<T>(
+    items: &mut Vec<T>,
+    meta: &ParseNestedMeta<'_>,
+    example: &str,
+    item: fn(ParseStream<'_>) -> Result<T>,
+) -> Result<()> {
+    let message = format!("expected a list, as in `{}({example})`", options::name(meta));
+    if !meta.input.peek(syn::token::Paren) {
+        return Err(meta.error(message));
+    }
+    let content;
+    parenthesized!(content in meta.input);
+    let parsed = content.parse_terminated(item, Token![,]);
+    items.extend(parsed.map_err(|error| syn::Error::new(error.span(), message))?);
+    Ok(())
+}
+
+fn binding(input: ParseStream<'_>) -> Result<(Ident, Expr)> {
+    let name = input.call(Ident::parse_any)?;
+    input.parse::<Token![=]>()?;
+    Ok((name, input.parse()?))
+}
