@@ -14,8 +14,14 @@ pub mod proposal;
 #[cfg(feature = "runtime")]
 pub mod ado;
 #[cfg(feature = "runtime")]
+pub mod agent_identity;
+#[cfg(feature = "runtime")]
 pub mod id;
 #[cfg(feature = "runtime")]
 pub mod identity;
 #[cfg(feature = "runtime")]
 mod private_fs;
+#[cfg(feature = "runtime")]
+pub mod tracker;
+#[cfg(feature = "runtime")]
+pub mod trust;
