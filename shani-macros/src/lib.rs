@@ -1,8 +1,10 @@
 //! The procedural macros behind the `shani` crate.
 
+mod coverage;
 mod function;
 mod governed;
 mod options;
+mod policy_file;
 mod state;
 
 use proc_macro::TokenStream;
@@ -27,4 +29,20 @@ pub fn governed(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(State, attributes(state))]
 pub fn state(item: TokenStream) -> TokenStream {
     state::derive(item.into()).into()
+}
+
+/// On an impl block or an inline module, rejects each public or `#[tool]` function that has neither
+/// [`macro@governed`] nor [`macro@ungoverned`].
+///
+/// The methods of a trait impl count as public. Functions that another macro generates are not seen.
+#[proc_macro_attribute]
+pub fn require_governed(options: TokenStream, item: TokenStream) -> TokenStream {
+    coverage::require_governed(options.into(), item.into()).into()
+}
+
+/// Exempts a function from [`macro@require_governed`], and says why:
+/// `#[ungoverned(reason = "reads only")]`.
+#[proc_macro_attribute]
+pub fn ungoverned(options: TokenStream, item: TokenStream) -> TokenStream {
+    coverage::ungoverned(options.into(), item.into()).into()
 }

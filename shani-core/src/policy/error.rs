@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 
 use super::{
@@ -21,6 +22,20 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// The message above the policy's underlined line and the fix, laid out as rustc does.
+    pub fn annotated(&self) -> String {
+        let snippet = self.site.as_ref().map(|site| {
+            Snippet::source(&site.text)
+                .path(&site.origin)
+                .line_start(site.line)
+                .annotation(AnnotationKind::Primary.span(site.range.clone()))
+        });
+        let report = Group::with_title(Level::ERROR.no_name().primary_title(&self.message))
+            .elements(snippet)
+            .elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        Renderer::plain().render(&[report])
+    }
+
     pub(super) fn new(site: impl Into<Option<Site>>, message: impl Into<String>) -> Self {
         Self { message: message.into(), help: None, site: site.into() }
     }

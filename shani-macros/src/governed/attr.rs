@@ -27,6 +27,7 @@ const KNOWN: &[&str] = &[
     "show",
     "gate",
     "on_refusal",
+    "policy",
     "crate",
 ];
 
@@ -47,6 +48,7 @@ pub struct Options {
     pub redact: Vec<Ident>,
     pub show: Vec<Ident>,
     pub on_refusal: Option<ExprPath>,
+    pub policy: Option<LitStr>,
     pub krate: Option<Path>,
 }
 
@@ -67,6 +69,7 @@ impl Options {
             "evidence" => value(&mut self.evidence, meta, "alert.evidence"),
             "gate" => value(&mut self.gate, meta, "self.agent"),
             "on_refusal" => value(&mut self.on_refusal, meta, "path::to::function"),
+            "policy" => value(&mut self.policy, meta, r#""policies/agent.toml""#),
             "crate" => value(&mut self.krate, meta, "::path::to::shani"),
             "irreversible" => flag(&mut self.irreversible, meta),
             "idempotent" => flag(&mut self.idempotent, meta),

@@ -7,7 +7,11 @@ use syn::{Expr, ExprReference, Ident, Token, spanned::Spanned};
 
 use super::ast::{Argument, Governed};
 
-pub fn function(governed: &Governed<'_>, guard: Option<TokenStream>) -> TokenStream {
+pub fn function(
+    governed: &Governed<'_>,
+    policy: TokenStream,
+    guard: Option<TokenStream>,
+) -> TokenStream {
     let function = governed.function;
     let private = governed.private(Span::call_site());
     let this = Ident::new("governed", Span::mixed_site());
@@ -25,6 +29,7 @@ pub fn function(governed: &Governed<'_>, guard: Option<TokenStream>) -> TokenStr
     };
     let guard = guard.map(|guard| quote!(#this.check(#guard);));
     function.with_body(quote! {
+        { #policy }
         let mut #this = #begin;
         while #this.is_undecided() {
             #guard

@@ -1,8 +1,10 @@
-//! `#[governed]`: options are parsed in `attr`, checked in `valid` and turned into code in `expand`.
+//! `#[governed]`: options are parsed in `attr`, checked in `valid` and `policy`, and turned into
+//! code in `expand`.
 
 mod ast;
 mod attr;
 mod expand;
+mod policy;
 mod valid;
 
 use proc_macro2::TokenStream;
@@ -18,5 +20,5 @@ pub fn expand(
     guard: Option<TokenStream>,
 ) -> Result<TokenStream> {
     let governed = valid::check(attr::parse(options)?, function)?;
-    Ok(expand::function(&governed, guard))
+    Ok(expand::function(&governed, policy::check(&governed)?, guard))
 }

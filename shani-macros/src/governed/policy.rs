@@ -1,0 +1,112 @@
+//! Holds a function against the policy while compiling, with the evaluator that the gate uses.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use shani_core::policy::{Culprit, DenialCode, Diagnostic, Obstacle, Policy, ToolShape};
+use syn::{Error, Ident, LitStr, Result, ext::IdentExt, spanned::Spanned};
+
+use super::ast::Governed;
+use crate::policy_file::{self, POLICY_VARIABLE};
+
+/// Rejects a function that no call could get authorized. Otherwise gives the statements that carry
+/// any warnings, and that make Cargo rebuild when the policy changes.
+pub fn check(governed: &Governed<'_>) -> Result<TokenStream> {
+    let option = governed.options.policy.as_ref();
+    let mut statements = quote! {
+        const _: ::core::option::Option<&::core::primitive::str> =
+            ::core::option_env!(#POLICY_VARIABLE);
+    };
+    let Some(path) = policy_file::locate(option.map(LitStr::value).as_deref()) else {
+        return Ok(statements);
+    };
+    match policy_file::load(&path) {
+        Ok(policy) => statements.extend(governed.hold_against(&policy)?),
+        Err(error) => {
+            let span = option.map_or_else(Span::call_site, LitStr::span);
+            return governed.report_once(span, error.diagnostic()).map(|()| statements);
+        }
+    }
+    if let Some(path) = path.to_str() {
+        // Unused, so the policy's text does not end up in the program.
+        statements.extend(quote!(
+            const _: &[::core::primitive::u8] = ::core::include_bytes!(#path);
+        ));
+    }
+    Ok(statements)
+}
+
+impl Governed<'_> {
+    fn hold_against(&self, policy: &Policy) -> Result<TokenStream> {
+        let shape = ToolShape {
+            declaration: self.declaration.clone(),
+            parameters: Some(self.arguments.iter().map(|it| it.name.clone()).collect()),
+            has_target: self.options.target.is_some(),
+            has_evidence: self.options.evidence.is_some(),
+        };
+        // Approvers come and go with no change to the code, so a lack of them stops no build.
+        match policy.obstacle(&shape).filter(|it| it.code != DenialCode::TooFewApprovers) {
+            Some(obstacle) => {
+                let (span, diagnostic) = self.locate(obstacle);
+                if policy.agent_ids().next().is_none() {
+                    return self.report_once(span, &diagnostic).map(|()| TokenStream::new());
+                }
+                Err(Error::new(span, diagnostic.annotated()))
+            }
+            None => {
+                Ok(policy.absent_arguments(&shape).into_iter().map(|it| self.warning(it)).collect())
+            }
+        }
+    }
+
+    /// The token to point at, and the diagnostic with what only the attribute can know.
+    fn locate(&self, Obstacle { culprit, mut diagnostic, .. }: Obstacle) -> (Span, Diagnostic) {
+        let options = &self.options;
+        let text = |option: &Option<LitStr>| option.as_ref().map(LitStr::span);
+        let span = match culprit {
+            Culprit::Name => text(&options.name),
+            Culprit::Agent => text(&options.agent),
+            Culprit::DecisionType => text(&options.decision_type),
+            Culprit::BlastRadius => text(&options.blast_radius),
+            Culprit::Irreversible => options.irreversible.as_ref().map(Spanned::span),
+            Culprit::Argument(name) => {
+                options.skip.iter().find(|it| it.unraw() == name).map(|skipped| {
+                    diagnostic.help = Some(format!(
+                        "take `{name}` out of `skip`; with `redact({name})` only rules can read it"
+                    ));
+                    skipped.span()
+                })
+            }
+        };
+        (span.unwrap_or_else(|| self.function.sig.ident.span()), diagnostic)
+    }
+
+    /// Using a deprecated item is the one way for a macro to warn on stable Rust.
+    fn warning(&self, obstacle: Obstacle) -> TokenStream {
+        let (span, diagnostic) = self.locate(obstacle);
+        let note = format!("some calls will be denied: {diagnostic}");
+        let item = Ident::new("POLICY_WARNING", span);
+        quote_spanned!(span=> {
+            #[deprecated(note = #note)]
+            const #item: () = ();
+            let () = #item;
+        })
+    }
+
+    /// A fault of the whole policy fails the first function that meets it, not each of hundreds.
+    /// The others are governed as usual, and the gate denies them for the same fault.
+    fn report_once(&self, span: Span, diagnostic: &Diagnostic) -> Result<()> {
+        static REPORTERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+        let (message, name) = (diagnostic.annotated(), &self.declaration.name);
+        let mut reporters = REPORTERS.lock().unwrap_or_else(PoisonError::into_inner);
+        // By name, so that the error is still there when an editor expands the function again.
+        if reporters.entry(message.clone()).or_insert_with(|| name.to_string()) == name {
+            return Err(Error::new(span, message));
+        }
+        Ok(())
+    }
+}
