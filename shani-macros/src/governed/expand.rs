@@ -21,7 +21,7 @@ pub fn function(
         let run = quote!({
             #[allow(unused_imports)]
             use #private::RunLocal as _;
-            #private::Body(#body).run(#this).await
+            #private::Body(#body).runner().run(#this).await
         });
         (quote!(#this.advance().await), run)
     } else {
