@@ -4,6 +4,7 @@
 
 // Floor 1: pure. No clock, store or network, so the macros can run it while compiling.
 pub mod canonical;
+pub mod contract;
 pub mod declaration;
 pub mod did;
 pub mod digest;

@@ -1,0 +1,203 @@
+//! Schemas in a normal form in which spelling no longer shows.
+//!
+//! A [`Schema`] is a list of terms that must all hold. Reading it gives a [`Union`] of [`Shape`]s:
+//! `$ref` and `allOf` are merged away, and `anyOf`, `oneOf` and `nullable` are multiplied out. A
+//! shape's children are schemas again, read only when needed, so cycles cost nothing.
+
+mod containers;
+mod discriminator;
+mod expand;
+mod keyword;
+mod kinds;
+mod number;
+mod regex;
+mod sample;
+mod shape;
+mod union;
+mod validate;
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+};
+
+pub(super) use self::{
+    containers::Name,
+    discriminator::Discriminator,
+    keyword::Role,
+    kinds::Kinds,
+    number::{Bound, End, Num, Range},
+    regex::never_both_match,
+    sample::Sampler,
+    shape::{Opaque, Shape},
+    union::Union,
+    validate::Fit,
+};
+use super::{
+    Format, SpecError,
+    document::{Document, Node},
+};
+
+/// The longest chain of references to references.
+const MAX_HOPS: usize = 256;
+
+/// Steps allowed for any spec, and more for each node in it. Unions and `allOf` can multiply, so a
+/// small hostile spec could otherwise take for ever.
+const BASE_STEPS: usize = 2_000_000;
+const STEPS_PER_NODE: usize = 50;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Term<'a> {
+    Node(Node<'a>),
+    Only(Kinds),
+    /// A Swagger `formData` parameter, which is one field of the body.
+    FormField(Node<'a>),
+    /// An `anyOf` or `oneOf` list that was too costly to multiply out.
+    Unexpanded(Node<'a>),
+}
+
+/// Terms that must all hold. With none it allows any value.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Schema<'a>(Rc<[Term<'a>]>);
+
+impl<'a> Schema<'a> {
+    pub fn terms(&self) -> &[Term<'a>] {
+        &self.0
+    }
+
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = Node<'a>> {
+        self.0.iter().filter_map(|term| match term {
+            Term::Node(node) => Some(*node),
+            _ => None,
+        })
+    }
+
+    pub fn only(&self, kinds: Kinds) -> Self {
+        self.0.iter().copied().chain([Term::Only(kinds)]).collect()
+    }
+}
+
+impl<'a> FromIterator<Term<'a>> for Schema<'a> {
+    fn from_iter<I: IntoIterator<Item = Term<'a>>>(terms: I) -> Self {
+        Self(terms.into_iter().collect())
+    }
+}
+
+/// Reads one contract during one comparison.
+///
+/// The first fault is kept and fails the comparison at its end. Until then each method gives some
+/// harmless answer, which keeps error handling out of the comparison itself.
+pub(super) struct Reader<'a> {
+    pub root: Node<'a>,
+    pub format: Format,
+    fault: OnceCell<SpecError>,
+    steps_left: Cell<usize>,
+    unions: RefCell<HashMap<Schema<'a>, Rc<Union<'a>>>>,
+    hierarchy: discriminator::Hierarchy<'a>,
+    regexes: regex::Regexes<'a>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(document: &'a Document, format: Format) -> Self {
+        Self {
+            root: document.root(),
+            format,
+            fault: OnceCell::new(),
+            steps_left: Cell::new(BASE_STEPS + STEPS_PER_NODE * document.node_count()),
+            unions: RefCell::default(),
+            hierarchy: Default::default(),
+            regexes: Default::default(),
+        }
+    }
+
+    pub fn fail(&self, at: Node<'_>, problem: impl ToString) {
+        self.fault.get_or_init(|| at.error(problem));
+    }
+
+    pub fn fault(&self) -> Option<&SpecError> {
+        self.fault.get()
+    }
+
+    /// Accounts for some work, and says whether to go on.
+    pub fn spend(&self, steps: usize, at: Option<Node<'_>>) -> bool {
+        match self.steps_left.get().checked_sub(steps) {
+            Some(left) => self.steps_left.set(left),
+            None => self.fail(
+                at.unwrap_or(self.root),
+                "its unions and references multiply into too many cases to compare",
+            ),
+        }
+        self.fault().is_none()
+    }
+
+    /// What the text of a `$ref` names.
+    pub fn resolve(&self, reference: Node<'a>) -> Option<Node<'a>> {
+        let dangling = |why: &String| {
+            self.fail(
+                reference,
+                format!("cannot follow the reference {}: {why}", reference.json()),
+            );
+        };
+        reference.target().inspect_err(dangling).ok()
+    }
+
+    /// Follows references for as long as `wanted` says so.
+    fn follow_while(&self, start: Node<'a>, wanted: impl Fn(Node<'a>) -> bool) -> Node<'a> {
+        let mut node = start;
+        for _ in 0..MAX_HOPS {
+            let reference = keyword::reference(node).filter(|_| wanted(node));
+            match reference.and_then(|reference| self.resolve(reference)) {
+                Some(target) => node = target,
+                None => return node,
+            }
+        }
+        self.fail(start, format!("its references go round in a circle, or past {MAX_HOPS} hops"));
+        start
+    }
+
+    /// The object that a parameter, response or the like stands for.
+    pub fn follow(&self, node: Node<'a>) -> Node<'a> {
+        self.follow_while(node, |_| true)
+    }
+
+    /// The schema in which all these nodes hold. Every bare reference to one place gives the same.
+    pub fn schema(&self, nodes: impl IntoIterator<Item = Node<'a>>) -> Schema<'a> {
+        let is_bare = |node: Node<'a>| {
+            node.members().filter(|member| self.heeds(Role::of(member.key()))).count() == 1
+        };
+        let mut terms: Vec<_> =
+            nodes.into_iter().map(|node| Term::Node(self.follow_while(node, is_bare))).collect();
+        terms.dedup();
+        terms.into_iter().collect()
+    }
+
+    /// Whether keywords of this role can lead to a finding.
+    pub fn heeds(&self, role: Role) -> bool {
+        match role {
+            Role::Ignored => false,
+            Role::Prose => self.format == Format::McpTools,
+            _ => true,
+        }
+    }
+
+    /// Whether constraints beside this `$ref` hold too, as they do from 2019-09 and OpenAPI 3.1 on.
+    pub fn siblings_apply(&self, node: Node<'a>) -> bool {
+        match self.format {
+            Format::Swagger2 | Format::OpenApi30 => false,
+            _ => {
+                let dialect = node.ancestors().find_map(|around| around.get_str("$schema"));
+                !dialect.is_some_and(|dialect| dialect.contains("draft-0"))
+            }
+        }
+    }
+
+    pub fn union(&self, schema: &Schema<'a>) -> Rc<Union<'a>> {
+        if let Some(known) = self.unions.borrow().get(schema) {
+            return Rc::clone(known);
+        }
+        let union = Rc::new(expand::union(self, schema));
+        self.unions.borrow_mut().insert(schema.clone(), Rc::clone(&union));
+        union
+    }
+}
