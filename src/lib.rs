@@ -1,1 +1,54 @@
 //! Govern what AI agents do.
+//!
+//! One attribute keeps a function from running until policy, and a person where policy asks, has
+//! authorized that exact call. Each decision leaves signed evidence.
+//!
+//! Start with [`governed`] and [`Gate`]. [`testing`] gives each test a gate of its own.
+
+pub use shani_core::{
+    Error,
+    ado::{Ado, Authority, InvalidAdo},
+    canonical::Value,
+    declaration::{BlastRadius, Declaration, Dsal},
+    did::{Did, Signature},
+    digest::Digest,
+    gate::{Agent, Gate, GateBuilder, blocking},
+    id::{DecisionId, RequestId},
+    identity::KeyPair,
+    monitor::{checkpoint, checkpoint_blocking, current_ado, heartbeat},
+    policy::DenialCode,
+    proposal::Evidence,
+    testing,
+};
+pub use shani_macros::{governed, require_governed, ungoverned};
+
+/// Requests for approval, and the channels that announce them.
+pub mod approval {
+    pub use shani_core::{
+        approval::{Request, RequestStatus, ShownEvidence},
+        audit::{Person, Via},
+        channels::{Channel, ChannelError, Terminal},
+        operator::{Approvals, Decided, Decisions},
+        policy::Step,
+        state::Answer,
+    };
+}
+
+/// Reading, verifying and exporting the audit log.
+pub mod audit {
+    pub use shani_core::{
+        audit::Head,
+        log::{Action, Check, Log, Opening, Status, Verified, VerifyError, verify_export},
+        store::Order,
+    };
+}
+
+/// People in control: the kill switch, standing grants, and steering calls while they run.
+pub mod operator {
+    pub use shani_core::{
+        audit::{Grant, HaltScope, Intervention},
+        monitor::{Monitor, Silence},
+        operator::{GrantTerms, Operator, OperatorError, Progress, Session, SessionStatus},
+        state::{Halt, StandingGrant, Steering},
+    };
+}

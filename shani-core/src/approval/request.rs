@@ -1,0 +1,187 @@
+//! A request, put together from the state and from the record that holds its call.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Panel;
+use crate::{
+    Error,
+    audit::{Act, Event},
+    canonical::Value,
+    declaration::{Declaration, Dsal},
+    digest::Digest,
+    id::RequestId,
+    ledger::Reader,
+    policy::{Policy, Step},
+    proposal::Recorded,
+    state::{Answer, Closure, RequestState},
+};
+
+/// A call that is put to people. It holds no redacted value.
+///
+/// Its text comes from an agent. `Display` escapes it for a terminal.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// What `shani approve` takes.
+    pub id: RequestId,
+    /// Where it stands.
+    pub status: RequestStatus,
+    /// Who is calling.
+    pub agent: String,
+    /// The end user on whose behalf.
+    pub user: Option<String>,
+    /// The tool's name.
+    pub tool: String,
+    /// What the tool does.
+    pub description: String,
+    /// The tool's declared risk.
+    pub declaration: Declaration,
+    /// What the call acts on.
+    pub target: Option<String>,
+    /// The arguments, by name.
+    pub arguments: Value,
+    /// What the agent offers in support.
+    pub evidence: Vec<ShownEvidence>,
+    /// What else the approval is bound to, such as a graph's run.
+    pub context: BTreeMap<String, String>,
+    /// What an approval signs.
+    pub proposal_hash: Digest,
+    /// The call's level.
+    pub dsal: Dsal,
+    /// How that level came about.
+    pub steps: Vec<Step>,
+    /// What the approver must know, such as that an identical call is in doubt.
+    pub concern: Option<String>,
+    /// How many people must approve.
+    pub approvals_needed: u8,
+    /// The approvals that count.
+    pub approvals: Vec<Answer>,
+    /// The denial, if a person said no.
+    pub denial: Option<Answer>,
+    /// The request that a person approved in place of this one.
+    pub amended_to: Option<RequestId>,
+    /// When it was opened.
+    pub opened_at: Timestamp,
+    /// When it, or its approval, runs out.
+    pub expires_at: Timestamp,
+}
+
+/// Where a request stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RequestStatus {
+    /// It needs an approval.
+    Pending,
+    /// The next identical call will run.
+    Approved,
+    /// A person approved other arguments instead.
+    Amended,
+    /// A call ran on it.
+    Spent,
+    /// A person, the policy or the kill switch said no.
+    Denied,
+    /// Time ran out.
+    Expired,
+    /// It was voided.
+    Void,
+}
+
+/// An item of evidence, and whether it is more than the agent's word.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ShownEvidence {
+    /// Where it is said to come from.
+    pub source: String,
+    /// What it says.
+    pub content: String,
+    /// From 0 to 1.
+    pub confidence: f64,
+    /// The policy lists its source, and any signature that this needs holds.
+    pub verified: bool,
+}
+
+/// The call behind a request and the tool's description, both checked against the signed state.
+pub(crate) fn load_call(
+    request: &RequestState,
+    store: &mut Reader<'_>,
+) -> Result<(Recorded, String), Error> {
+    let stored = store.entry(request.seq)?.and_then(|entry| match entry.record().ok()?.event {
+        Event::Requested(stored) => Some(*stored),
+        Event::Acted(signed) => match signed.act {
+            Act::Amend { replacement, .. } => Some(replacement),
+            _ => None,
+        },
+        _ => None,
+    });
+    stored
+        .filter(|it| Digest::of(&[it.proposal.get().as_bytes()]) == request.proposal_hash)
+        .filter(|it| Digest::of(&[it.description.as_bytes()]) == request.description_hash)
+        .and_then(|it| Some((Recorded::parse(&it.proposal).ok()?, it.description)))
+        .ok_or_else(|| {
+            let RequestState { id, seq, .. } = request;
+            let advice = "run `shani audit verify`";
+            Error::unavailable(format_args!("record {seq} of request {id} was changed: {advice}"))
+        })
+}
+
+pub(crate) fn load_request(
+    request: &RequestState,
+    policy: &Policy,
+    store: &mut Reader<'_>,
+) -> Result<Request, Error> {
+    let (call, description) = load_call(request, store)?;
+    let Recorded { agent, user, declaration, target, evidence, arguments, context, .. } = call;
+    let terms = request.terms.clone();
+    let panel =
+        Panel { policy, level: terms.oversight.level, agent: &agent, user: user.as_deref() };
+    let approvals: Vec<_> = match request.closure {
+        None => panel.valid(request, store).into_iter().cloned().collect(),
+        Some(_) => request.approvals.clone(),
+    };
+    let status = match &request.closure {
+        Some(Closure::Spent) => RequestStatus::Spent,
+        Some(Closure::Refused(_) | Closure::Denied) => RequestStatus::Denied,
+        _ if request.amended_to.is_some() => RequestStatus::Amended,
+        Some(Closure::Expired) => RequestStatus::Expired,
+        Some(Closure::Void) => RequestStatus::Void,
+        None if store.now >= request.expires_at => RequestStatus::Expired,
+        None if approvals.len() < terms.oversight.people.into() => RequestStatus::Pending,
+        None => RequestStatus::Approved,
+    };
+    let evidence = evidence.into_iter().enumerate().map(|(at, item)| ShownEvidence {
+        verified: terms.verified.get(at) == Some(&true),
+        source: item.source,
+        content: item.content,
+        confidence: item.confidence,
+    });
+    Ok(Request {
+        id: request.id,
+        status,
+        tool: declaration.name.to_string(),
+        evidence: evidence.collect(),
+        agent,
+        user,
+        description,
+        declaration,
+        target,
+        arguments,
+        context,
+        proposal_hash: request.proposal_hash,
+        dsal: terms.oversight.level,
+        steps: terms.steps,
+        concern: terms.concern,
+        approvals_needed: terms.oversight.people,
+        approvals,
+        denial: match &request.closure {
+            Some(Closure::Refused(answer)) => Some(answer.clone()),
+            _ => None,
+        },
+        amended_to: request.amended_to,
+        opened_at: request.opened_at,
+        expires_at: request.expires_at,
+    })
+}

@@ -1,0 +1,86 @@
+//! A request as text, whole, for the person who decides it.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Request, RequestStatus};
+use crate::{canonical::Value, state::Answer, text::Plain};
+
+impl Display for RequestStatus {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Amended => "amended",
+            Self::Spent => "spent",
+            Self::Denied => "denied",
+            Self::Expired => "expired",
+            Self::Void => "void",
+        })
+    }
+}
+
+impl Display for Request {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let declared = &self.declaration;
+        let flag = if declared.irreversible { ", irreversible" } else { "" };
+        write!(f, "Request {} ({})", self.id, self.status)?;
+        rows(f, "Take care", &self.concern)?;
+        let (radius, kind) = (declared.blast_radius, &declared.decision_type);
+        rows(f, "Tool", [format!("{} ({radius}, {kind}{flag})", self.tool)])?;
+        rows(f, "", self.description.lines())?;
+        rows(f, "Agent", [&self.agent])?;
+        rows(f, "For", &self.user)?;
+        rows(f, "Target", &self.target)?;
+        if let Value::Object(arguments) = &self.arguments {
+            let shown = |(name, value)| format!("{name} = {}", Readable(value));
+            rows(f, "Arguments", arguments.iter().map(shown))?;
+        }
+        rows(f, "Bound to", self.context.iter().map(|(name, value)| format!("{name} {value}")))?;
+        let evidence = self.evidence.iter().map(|item| {
+            let standing = if item.verified { "verified" } else { "unverified" };
+            format!("[{standing}] {} ({}): {}", item.source, item.confidence, item.content)
+        });
+        rows(f, "Evidence", evidence)?;
+        rows(f, "Level", &self.steps)?;
+        rows(f, "Approved", self.approvals.iter().map(attributed))?;
+        rows(f, "Denied", self.denial.iter().map(attributed))?;
+        rows(f, "Amended to", self.amended_to)?;
+        let is_open = matches!(self.status, RequestStatus::Pending | RequestStatus::Approved);
+        rows(f, "Expires", is_open.then(|| format!("{:.0}", self.expires_at)))
+    }
+}
+
+fn rows(f: &mut Formatter<'_>, label: &str, rows: impl IntoIterator<Item: Display>) -> fmt::Result {
+    let labels = std::iter::once(label).chain(std::iter::repeat(""));
+    labels.zip(rows).try_for_each(|(label, row)| write!(f, "\n  {label:<11}{}", Plain(row)))
+}
+
+fn attributed(answer: &Answer) -> String {
+    let colon = if answer.note.is_empty() { "" } else { ": " };
+    format!("by {}{colon}{}", answer.by.name, answer.note)
+}
+
+/// JSON, with a mark in place of each redacted value's digest.
+struct Readable<'a>(&'a Value);
+
+impl Display for Readable<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            value if value.is_redacted() => match value.shown() {
+                Some(part) => write!(f, "<partly redacted: {part:?}>"),
+                None => f.write_str("<redacted>"),
+            },
+            Value::Array(items) => f.debug_list().entries(items.iter().map(Readable)).finish(),
+            Value::Object(members) => {
+                f.debug_map().entries(members.iter().map(|(key, it)| (key, Readable(it)))).finish()
+            }
+            value => Display::fmt(value, f),
+        }
+    }
+}
+
+impl fmt::Debug for Readable<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}

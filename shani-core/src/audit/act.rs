@@ -1,0 +1,187 @@
+//! What people do, signed.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::RequestRecord;
+use crate::{
+    did::{Did, Signature},
+    digest::Digest,
+    id::{DecisionId, GrantId, RequestId},
+    identity::{KeyPair, statement},
+    policy::Glob,
+};
+
+/// An act, and the signature of the person behind it or of the gate that vouches for them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signed {
+    /// What was done.
+    pub act: Act,
+    /// Who did it.
+    pub by: Person,
+    /// Their note or reason.
+    pub note: String,
+    /// By `by.key`, over the three fields above.
+    pub signature: Signature,
+}
+
+/// Someone who acts, and how the gate knows that it is them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Person {
+    /// Their name, as the policy lists it.
+    pub name: String,
+    /// Their own key, or the gate's if it vouches for them.
+    pub key: Did,
+    /// How they were recognized.
+    pub via: Via,
+}
+
+/// How a person was recognized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Via {
+    /// They signed with their own key.
+    Key,
+    /// Host code named them, and the gate signed.
+    Host,
+    /// They pressed a button in Slack, and the gate signed.
+    Slack,
+}
+
+/// Something that a person does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    /// Approves one exact call.
+    Approve {
+        /// The request.
+        request: RequestId,
+        /// The hash of the call that they saw.
+        proposal_hash: Digest,
+    },
+    /// Denies a call, and identical ones for a while.
+    Deny {
+        /// The request.
+        request: RequestId,
+        /// The hash of the call that they saw.
+        proposal_hash: Digest,
+    },
+    /// Approves another call in place of the one requested.
+    Amend {
+        /// The request that is replaced.
+        request: RequestId,
+        /// The request that replaces it.
+        replacement: RequestRecord,
+    },
+    /// Throws the kill switch.
+    Halt(HaltScope),
+    /// Lifts the halt with this scope.
+    Lift(HaltScope),
+    /// Approves calls in advance.
+    Grant(Grant),
+    /// Ends a standing grant.
+    Revoke(GrantId),
+    /// Steers a running call.
+    Intervene {
+        /// The call's authorization.
+        decision: DecisionId,
+        /// What to do with it.
+        event: Intervention,
+    },
+}
+
+/// What a halt stops. With neither field, it stops everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HaltScope {
+    /// Only the agents that match this glob.
+    pub agent: Option<String>,
+    /// Only the tools that match this glob.
+    pub tool: Option<String>,
+}
+
+/// One person's approval, in advance, of a bounded number of calls.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    /// Its id, which the calls that use it cite.
+    pub id: GrantId,
+    /// The tools that it covers.
+    pub tool: Glob,
+    /// The agents that it covers.
+    pub agent: Glob,
+    /// The targets that it covers. With none, it covers calls with any target or no target.
+    pub target: Option<Glob>,
+    /// How many calls it is good for.
+    pub uses: u32,
+    /// When it ends.
+    pub expires_at: Timestamp,
+}
+
+/// What a person does to a running call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intervention {
+    /// It waits at its next checkpoint.
+    Paused,
+    /// It goes on.
+    Resumed,
+    /// Its checkpoints fail from now on.
+    Aborted,
+}
+
+impl Signed {
+    pub(crate) fn new(act: Act, name: String, via: Via, note: String, key: &KeyPair) -> Self {
+        let by = Person { name, key: key.did(), via };
+        let signature = key.sign(&Self::statement(&act, &by, &note));
+        Self { act, by, note, signature }
+    }
+
+    /// Whether the key that it names signed it.
+    pub fn holds(&self) -> bool {
+        self.by.key.verify(&Self::statement(&self.act, &self.by, &self.note), &self.signature)
+    }
+
+    fn statement(act: &Act, by: &Person, note: &str) -> Vec<u8> {
+        statement("shani/act/1", &(act, by, note))
+    }
+}
+
+impl HaltScope {
+    /// Whether it stops this agent's calls of this tool. With no tool, whether it stops them all.
+    pub fn covers(&self, agent: &str, tool: Option<&str>) -> bool {
+        let matches = |glob: &str, name| Glob::new(glob).matches(name);
+        self.agent.as_deref().is_none_or(|glob| matches(glob, agent))
+            && self.tool.as_deref().is_none_or(|glob| tool.is_some_and(|it| matches(glob, it)))
+    }
+}
+
+impl fmt::Display for HaltScope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.agent, &self.tool) {
+            (None, None) => f.write_str("all calls"),
+            (Some(agent), None) => write!(f, "calls by `{agent}`"),
+            (None, Some(tool)) => write!(f, "calls of `{tool}`"),
+            (Some(agent), Some(tool)) => write!(f, "calls of `{tool}` by `{agent}`"),
+        }
+    }
+}
+
+impl Grant {
+    pub(crate) fn covers(&self, agent: &str, tool: &str, target: Option<&str>) -> bool {
+        self.agent.matches(agent)
+            && self.tool.matches(tool)
+            && self.target.as_ref().is_none_or(|glob| target.is_some_and(|it| glob.matches(it)))
+    }
+}
+
+impl fmt::Display for Intervention {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Paused => "paused",
+            Self::Resumed => "resumed",
+            Self::Aborted => "aborted",
+        })
+    }
+}

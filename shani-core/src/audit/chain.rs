@@ -1,0 +1,260 @@
+//! The rules of the chain. Writers, the verifier and exports all go through this one type.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Event, Head, Record, Seal, VERSION, Via};
+use crate::{
+    did::{Did, Signature},
+    digest::Digest,
+    id::StoreId,
+    identity::{KeyPair, statement},
+};
+
+/// A gate's seal covers all before it, so only one in this many is checked unless that one fails.
+const SEALS_PER_CHECK: usize = 4096;
+
+/// Whose signatures a reader of the chain accepts.
+pub trait Trust {
+    /// Whether this is known, from outside the log, as a gate's key.
+    fn gate(&self, key: &Did) -> bool;
+    /// Whether this is known, from outside the log, as an operator's key.
+    fn operator(&self, key: &Did) -> bool;
+}
+
+/// The first record that does not belong in the chain.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("record {seq} {reason}")]
+pub struct Broken {
+    /// Its place in the log.
+    pub seq: u64,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+/// Where a chain stands, after some number of entries.
+///
+/// What [`follow`](Self::follow) has taken is authentic only once [`settle`](Self::settle) passes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chain {
+    head: Head,
+    seal: Option<Seal>,
+    operators: BTreeSet<Did>,
+    /// A store that this one replaced, until an operator accepts the loss.
+    missing: Option<Head>,
+    /// Every store whose loss this one records.
+    replaced: BTreeSet<StoreId>,
+    /// The gate keys that the store had before, oldest first.
+    former_keys: Vec<Did>,
+    /// The gate key is trusted, or was handed the store by one that is.
+    #[serde(skip)]
+    trusted: bool,
+    #[serde(skip)]
+    unchecked: Vec<(u64, Digest, Seal)>,
+    /// Entries since the last gate seal whose signers no gate has listed.
+    #[serde(skip)]
+    strangers: Vec<(u64, Did)>,
+}
+
+impl Chain {
+    /// The chain before its first entry.
+    pub(crate) fn new(store: StoreId, gate_key: Did, trusted: bool) -> Self {
+        Self {
+            head: Head { store, gate_key, epoch: 0, seq: 0, hash: Digest::default() },
+            seal: None,
+            operators: BTreeSet::new(),
+            missing: None,
+            replaced: BTreeSet::new(),
+            former_keys: Vec::new(),
+            trusted,
+            unchecked: Vec::new(),
+            strangers: Vec::new(),
+        }
+    }
+
+    /// The chain that `first` claims to start, before that entry is followed.
+    pub(crate) fn before(first: &Entry, trust: &dyn Trust) -> Result<Self, Broken> {
+        let broken = |reason: String| Broken { seq: 1, reason };
+        // Read loosely, since a newer format may differ in everything but this field.
+        let loose: serde_json::Value = serde_json::from_str(&first.body).unwrap_or_default();
+        if let Some(newer) = loose["event"]["created"]["version"].as_u64()
+            && newer > u64::from(VERSION)
+        {
+            return Err(broken(format!("is in audit format {newer}, which needs a newer shani")));
+        }
+        match first.record().map(|record| record.event) {
+            Ok(Event::Created { store, gate_key, .. }) if first.seq == 1 => {
+                Ok(Self::new(store, gate_key, trust.gate(&gate_key)))
+            }
+            _ => Err(broken("is missing or was changed".into())),
+        }
+    }
+
+    /// The end of the chain.
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    /// Every gate key that the store has had, newest first.
+    pub(crate) fn gate_keys(&self) -> impl Iterator<Item = Did> {
+        self.former_keys.iter().copied().chain([self.head.gate_key]).rev()
+    }
+
+    /// The keys that a gate last recorded as its operators'.
+    pub(crate) fn operators(&self) -> &BTreeSet<Did> {
+        &self.operators
+    }
+
+    pub(crate) fn missing(&self) -> Option<&Head> {
+        self.missing.as_ref()
+    }
+
+    /// Whether this is that store, or records having taken its place.
+    pub(crate) fn succeeds(&self, store: &StoreId) -> bool {
+        self.head.store == *store || self.replaced.contains(store)
+    }
+
+    /// Whether the gate key is known from outside the log, or from a key that is.
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.trusted
+    }
+
+    /// Takes up a chain from a snapshot that a trusted gate signed.
+    pub(crate) fn resumed(self) -> Self {
+        Self { trusted: true, ..self }
+    }
+
+    /// Checks the next entry, and moves past it.
+    pub(crate) fn follow(&mut self, entry: &Entry, trust: &dyn Trust) -> Result<(), Broken> {
+        match self.check(entry, trust) {
+            Ok(()) if self.unchecked.len() < SEALS_PER_CHECK => Ok(()),
+            // An earlier fault may be hiding behind an unchecked seal.
+            checked => self.check_seals().and(checked),
+        }
+    }
+
+    fn check(&mut self, entry: &Entry, trust: &dyn Trust) -> Result<(), Broken> {
+        let seq = self.head.seq + 1;
+        let broken = |reason: &str| Broken { seq, reason: reason.to_owned() };
+        if entry.seq != seq {
+            return Err(broken("is missing"));
+        }
+        if entry.hash != Entry::link(&self.head.hash, self.seal.as_ref(), seq, &entry.body) {
+            return Err(broken("was changed or moved: it does not match its hash"));
+        }
+        let parse = || entry.record().map_err(|_| broken("cannot be read")).map(|it| it.event);
+        match entry.seal.filter(|seal| seal.signer != self.head.gate_key) {
+            Some(_) if self.seal.is_none() => return Err(broken("follows unsigned records")),
+            Some(seal) if !seal.holds(Seal::CHAIN, &entry.hash) => {
+                return Err(broken("does not match its signature"));
+            }
+            Some(Seal { signer, .. }) => match parse()? {
+                Event::Acted(act) if act.by.key == signer && act.by.via == Via::Key => {
+                    if !act.holds() {
+                        return Err(broken("holds an act that does not match its signature"));
+                    }
+                    if !self.operators.contains(&signer) {
+                        self.strangers.push((seq, signer));
+                    }
+                }
+                Event::KeyRotated { to, endorsement } if to == signer => {
+                    self.check_seals()?;
+                    let endorsed = endorsement.is_some_and(|it| self.is_endorsed(&to, &it));
+                    if endorsement.is_some() && !endorsed {
+                        return Err(broken("names a new key that the old one did not sign"));
+                    }
+                    self.trusted = trust.gate(&to) || (self.trusted && endorsed);
+                    self.rotate(to);
+                    self.strangers.clear();
+                }
+                _ => return Err(broken("needs the gate's signature, and has another")),
+            },
+            None => {
+                if matches!(entry.kind(), "created" | "policy_loaded" | "gap_accepted") {
+                    self.note(&parse()?);
+                }
+                if let Some(seal) = entry.seal {
+                    self.unchecked.push((seq, entry.hash, seal));
+                    self.strangers.clear();
+                }
+            }
+        }
+        (self.head.seq, self.head.hash, self.seal) = (seq, entry.hash, entry.seal);
+        Ok(())
+    }
+
+    /// Checks that the entries followed so far end in signatures that count.
+    pub(crate) fn settle(&mut self, trust: &dyn Trust) -> Result<(), Broken> {
+        self.check_seals()?;
+        if self.seal.is_none() {
+            return Err(Broken { seq: self.head.seq, reason: "is not signed".into() });
+        }
+        match self.strangers.drain(..).find(|(_, key)| !trust.operator(key)) {
+            Some((seq, key)) => {
+                Err(Broken { seq, reason: format!("is signed by {key}, which no policy lists") })
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_seals(&mut self) -> Result<(), Broken> {
+        let holds = |(_, hash, seal): &(u64, Digest, Seal)| seal.holds(Seal::CHAIN, hash);
+        if self.unchecked.last().is_some_and(|last| !holds(last)) {
+            let (seq, ..) = self.unchecked[self.unchecked.partition_point(holds)];
+            let reason = "does not match its signature: it or its commit was changed".into();
+            return Err(Broken { seq, reason });
+        }
+        self.unchecked.clear();
+        Ok(())
+    }
+
+    /// Links a new record to the end of the chain.
+    pub(crate) fn append(&mut self, record: &Record) -> Entry {
+        let mut body = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut body, record).expect("a record is plain JSON");
+        let body = String::from_utf8(body).expect("JSON is text");
+        let seq = self.head.seq + 1;
+        let hash = Entry::link(&self.head.hash, self.seal.as_ref(), seq, &body);
+        self.note(&record.event);
+        if let Event::KeyRotated { to, .. } = record.event {
+            self.rotate(to);
+            self.trusted = true;
+        }
+        (self.head.seq, self.head.hash, self.seal) = (seq, hash, None);
+        Entry { seq, hash, seal: None, body }
+    }
+
+    /// Signs the entry that was appended last, unless it is signed.
+    pub(crate) fn seal(&mut self, last: &mut Entry, key: &KeyPair) {
+        last.seal = Some(*self.seal.get_or_insert_with(|| Seal::new(key, Seal::CHAIN, &last.hash)));
+    }
+
+    fn rotate(&mut self, to: Did) {
+        self.former_keys.push(std::mem::replace(&mut self.head.gate_key, to));
+    }
+
+    fn note(&mut self, event: &Event) {
+        match event {
+            Event::Created { replaces, .. } => {
+                self.replaced.extend(replaces.map(|head| head.store));
+                self.missing = *replaces;
+            }
+            Event::PolicyLoaded { operators, .. } => self.operators.clone_from(operators),
+            Event::GapAccepted { epoch, expected, .. } => {
+                self.replaced.extend(expected.map(|head| head.store));
+                (self.head.epoch, self.missing) = (*epoch, None);
+            }
+            _ => {}
+        }
+    }
+
+    /// What the gate key signs to hand the store, as it stands, to another.
+    pub(crate) fn handover(&self, to: &Did) -> Vec<u8> {
+        statement("shani/rotation/1", &(self.head.hash, to))
+    }
+
+    fn is_endorsed(&self, to: &Did, endorsement: &Signature) -> bool {
+        self.head.gate_key.verify(&self.handover(to), endorsement)
+    }
+}

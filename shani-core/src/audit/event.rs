@@ -1,0 +1,225 @@
+//! What the log records.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Head, Signed};
+use crate::{
+    ado::Ado,
+    did::{Did, Signature},
+    digest::Digest,
+    id::{DecisionId, RequestId, SessionId, StoreId},
+    policy::{Denial, Oversight, Step},
+};
+
+/// One event, and what it is filed under.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// What happened. It stands first, for [`Entry::kind`](super::Entry::kind).
+    pub event: Event,
+    /// When, by the store's clock.
+    pub at: Timestamp,
+    /// The opening of the gate that made the call concerned, or else that wrote the record.
+    pub session: SessionId,
+    /// The agent concerned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The tool concerned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+}
+
+/// Something that happened. The gate's key records any of these, an operator's only `Acted`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The first record of a store.
+    Created {
+        /// The format of the records.
+        version: u32,
+        /// The store's name for life.
+        store: StoreId,
+        /// The key that its gates hold.
+        gate_key: Did,
+        /// The head of a store that stood in this place, and is gone.
+        replaces: Option<Head>,
+    },
+    /// A process opened the gate.
+    Opened {},
+    /// A gate took up a policy that differs from the last one recorded.
+    PolicyLoaded {
+        /// The hash of its text.
+        policy_hash: Digest,
+        /// The keys that may now record an operator's acts.
+        operators: BTreeSet<Did>,
+    },
+    /// The store has a new gate key, which seals this record.
+    KeyRotated {
+        /// The new key.
+        to: Did,
+        /// The old key's signature over the new one. Without it, approvals and grants are void.
+        endorsement: Option<Signature>,
+    },
+    /// An operator accepted that records are missing. Approvals and grants are void.
+    GapAccepted {
+        /// The store's new epoch.
+        epoch: u64,
+        /// The head that the store failed to extend.
+        expected: Option<Head>,
+        /// The operator's key.
+        operator: Did,
+        /// Their explanation.
+        note: String,
+    },
+    /// A call may run.
+    Authorized(Box<Authorization>),
+    /// A call may not run.
+    Denied {
+        /// The call, unless it could not be recorded.
+        proposal: Option<Box<RawValue>>,
+        /// Why.
+        denial: Denial,
+        /// How far up the ladder the decision got.
+        steps: Vec<Step>,
+        /// Per item of evidence, whether it was verified.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        verified: Vec<bool>,
+        /// The request that this closes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request: Option<RequestId>,
+    },
+    /// A call needs people.
+    Requested(Box<RequestRecord>),
+    /// A request's terms changed, or approvals that it had no longer count.
+    Reopened {
+        /// The request.
+        request: RequestId,
+        /// What it takes now.
+        terms: Terms,
+        /// The approvers whose approvals stand.
+        kept: Vec<String>,
+    },
+    /// A request, or its approval, ran out of time.
+    Expired {
+        /// The request.
+        request: RequestId,
+    },
+    /// A channel could not announce a request, which stays pending.
+    ChannelFailed {
+        /// The request.
+        request: RequestId,
+        /// The channel's name.
+        channel: String,
+        /// What went wrong.
+        reason: String,
+    },
+    /// An authorized call ended.
+    Finished {
+        /// The authorization.
+        decision: DecisionId,
+        /// How it ended.
+        outcome: Outcome,
+    },
+    /// Work under an authorization was put under the monitor.
+    Registered {
+        /// The authorization.
+        decision: DecisionId,
+        /// What it acts on.
+        target: Option<String>,
+    },
+    /// Work under the monitor ended.
+    Completed {
+        /// The authorization.
+        decision: DecisionId,
+        /// The host's account of it.
+        summary: String,
+    },
+    /// A person did something.
+    Acted(Box<Signed>),
+}
+
+/// The record behind an [`Ado`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Authorization {
+    /// The signed authorization.
+    pub ado: Ado,
+    /// The call, in the text that `ado.proposal_hash` is the hash of.
+    pub proposal: Box<RawValue>,
+    /// The call's hash without its evidence.
+    pub action: Digest,
+    /// How the level came about.
+    pub steps: Vec<Step>,
+    /// Per item of evidence, whether it was verified.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verified: Vec<bool>,
+    /// It could run again without a person, were it left in doubt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeatable: bool,
+    /// The request that this spends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestId>,
+    /// What it counts towards limits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub usage: Vec<Usage>,
+}
+
+/// What one call counts towards one limit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    /// A keyed digest of the limit's name and of whose total it is.
+    pub total: Digest,
+    /// The cost.
+    pub amount: f64,
+    /// When it stops counting.
+    pub until: Timestamp,
+}
+
+/// A call that is put to people.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RequestRecord {
+    /// The request's id.
+    pub id: RequestId,
+    /// The call, in the text that is hashed.
+    pub proposal: Box<RawValue>,
+    /// The call's hash without its evidence.
+    pub action: Digest,
+    /// What the tool does, for the approver.
+    pub description: String,
+    /// What it takes to authorize the call.
+    pub terms: Terms,
+}
+
+/// What a request takes, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// The level, and the number of people.
+    pub oversight: Oversight,
+    /// How the level came about.
+    pub steps: Vec<Step>,
+    /// Per item of evidence, whether it was verified.
+    pub verified: Vec<bool>,
+    /// What the approver must know, such as that an identical call is in doubt.
+    pub concern: Option<String>,
+    /// How long the request stays open, and how long an answer lasts.
+    pub timeout: SignedDuration,
+}
+
+/// How an authorized call ended. Its result and its error's text are not recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The body returned a value.
+    Completed,
+    /// The body returned an error.
+    Failed,
+    /// The body panicked.
+    Panicked,
+    /// The call was dropped before its body returned.
+    Cancelled,
+    /// Its process is gone, and left no outcome.
+    InDoubt,
+}

@@ -1,0 +1,42 @@
+//! Telling people that a request is waiting.
+
+mod courier;
+mod terminal;
+
+pub(crate) use self::courier::Courier;
+pub use self::terminal::Terminal;
+use crate::{approval::Request, operator::Approvals};
+
+/// Why a channel could not announce a request. It is audited, so keep secrets out of it.
+pub type ChannelError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A way to reach approvers.
+///
+/// Each channel has a thread of its own, so it may block. One that is slow, fails or panics
+/// neither delays nor decides a call: the request stays pending, and the failure is audited.
+pub trait Channel: Send + 'static {
+    /// Its name in the audit log.
+    fn name(&self) -> &str;
+
+    /// Announces a request that needs an approval, and may answer it.
+    fn announce(&mut self, request: &Request, approvals: &Approvals) -> Result<(), ChannelError>;
+
+    /// Whether its announcements end with the process, as a prompt does. Such a channel also
+    /// hears of a request from before a restart, when a call attaches to it.
+    fn is_transient(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Callback<F>(pub F);
+
+impl<F: FnMut(&Request, &Approvals) + Send + 'static> Channel for Callback<F> {
+    fn name(&self) -> &str {
+        "callback"
+    }
+
+    fn announce(&mut self, request: &Request, approvals: &Approvals) -> Result<(), ChannelError> {
+        (self.0)(request, approvals);
+        Ok(())
+    }
+}

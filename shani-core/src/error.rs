@@ -1,0 +1,142 @@
+//! Why a governed call did not run.
+
+use std::{fmt, io};
+
+use crate::{
+    canonical::Value,
+    id::RequestId,
+    identity::KeyError,
+    policy::{Denial, DenialCode, PolicyError},
+    store::StoreError,
+    text::Plain,
+};
+
+/// Why a governed call did not run, or was stopped.
+///
+/// The text is written for a model as well as a person: it says whether trying again can help.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The policy, the kill switch or a person said no.
+    #[error("Denied ({}): {}. {}", code.as_str(), Plain(reason.trim_end_matches('.')), advice(*code))]
+    Denied {
+        /// The kind of denial, which stays the same from version to version.
+        code: DenialCode,
+        /// Why, and what would change the answer.
+        reason: String,
+        /// The names of the rules that fired.
+        rules: Vec<String>,
+    },
+    /// A person has yet to decide.
+    #[error(
+        "Pending: request {request_id} is waiting for a person. Nothing has run. \
+         Make the identical call again once it is approved."
+    )]
+    Pending {
+        /// What `shani approve` takes.
+        request_id: RequestId,
+    },
+    /// Nobody approved in time.
+    #[error(
+        "Expired: request {request_id} was not approved in time. Nothing has run. \
+         Calling again makes a new request."
+    )]
+    Expired {
+        /// The request that ran out.
+        request_id: RequestId,
+    },
+    /// A person approved other arguments instead.
+    #[error(
+        "Amended: a person approved other arguments instead. Nothing has run. \
+         Call again with exactly these: {}",
+        Plain(arguments)
+    )]
+    Amended {
+        /// The request that holds the approval.
+        request_id: RequestId,
+        /// The approved arguments, by name. Redacted ones are unchanged, and still hidden.
+        arguments: Value,
+    },
+    /// A person stopped the call while it ran.
+    #[error("Aborted by {}: {}. Do not try again.", Plain(authority), Plain(reason))]
+    Aborted {
+        /// Who stopped it.
+        authority: String,
+        /// Why.
+        reason: String,
+    },
+    /// The gate cannot decide or cannot record, so nothing runs.
+    #[error("Unavailable: {}. Trying again can help once that is fixed.", reason.trim_end_matches('.'))]
+    Unavailable {
+        /// What is wrong, and what to do.
+        reason: String,
+    },
+}
+
+fn advice(code: DenialCode) -> &'static str {
+    match code {
+        DenialCode::Halted | DenialCode::LimitExceeded | DenialCode::InvalidPolicy => {
+            "Trying again now will not help, but may later."
+        }
+        DenialCode::InsufficientEvidence => "Try again only with more evidence.",
+        _ => "Repeating this call will not help.",
+    }
+}
+
+impl Error {
+    /// The code, if this is a denial.
+    pub fn denial_code(&self) -> Option<DenialCode> {
+        match self {
+            Self::Denied { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn unavailable(reason: impl fmt::Display) -> Self {
+        Self::Unavailable { reason: reason.to_string() }
+    }
+
+    pub(crate) fn denied(code: DenialCode, reason: impl Into<String>) -> Self {
+        Self::Denied { code, reason: reason.into(), rules: Vec::new() }
+    }
+}
+
+impl From<Denial> for Error {
+    fn from(Denial { code, reason, rules }: Denial) -> Self {
+        Self::Denied { code, reason, rules }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::unavailable(error)
+    }
+}
+
+impl From<KeyError> for Error {
+    fn from(error: KeyError) -> Self {
+        Self::unavailable(error)
+    }
+}
+
+impl From<PolicyError> for Error {
+    fn from(error: PolicyError) -> Self {
+        Self::unavailable(error)
+    }
+}
+
+impl From<Error> for String {
+    fn from(error: Error) -> Self {
+        error.to_string()
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Denied { .. } => Self::new(io::ErrorKind::PermissionDenied, error),
+            _ => Self::other(error),
+        }
+    }
+}

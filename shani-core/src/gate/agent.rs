@@ -1,0 +1,143 @@
+//! Who is calling.
+
+use std::{
+    cell::RefCell,
+    fmt,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use super::Gate;
+use crate::{
+    Error,
+    policy::{DenialCode, nearest},
+    task::Scoped,
+};
+
+static INSTALLED: OnceLock<Agent> = OnceLock::new();
+
+thread_local!(static CURRENT: RefCell<Option<Agent>> = const { RefCell::new(None) });
+
+pub(super) const CALLER: Scoped<Agent> = Scoped(&CURRENT);
+
+/// One of a gate's agents, with the end user that it acts for.
+///
+/// ```no_run
+/// # async fn drain(_: &str) {}
+/// # async fn example(gate: shani_core::gate::Gate) -> Result<(), shani_core::Error> {
+/// let agent = gate.agent("ops/v1")?.on_behalf_of("dana@example.com");
+/// // A spawned task inherits no scope, so carry it in.
+/// tokio::spawn(agent.scope(drain("web-3")));
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Agent(Arc<Handle>);
+
+#[derive(Clone)]
+struct Handle {
+    gate: Gate,
+    id: String,
+    user: Option<String>,
+    wait: Option<Duration>,
+}
+
+impl Agent {
+    pub(super) fn new(gate: Gate, id: &str) -> Result<Self, Error> {
+        let policy = gate.policy()?;
+        if policy.agent(id).is_none() {
+            let advice = match nearest(id, policy.agent_ids()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("it needs an [agents.{id:?}] table"),
+            };
+            let reason = format!("{} does not list agent `{id}`; {advice}", policy.origin());
+            return Err(Error::denied(DenialCode::UnknownAgent, reason));
+        }
+        let agent = Self(Arc::new(Handle { gate, id: id.to_owned(), user: None, wait: None }));
+        agent.check_no_other_is_installed().map(|()| agent)
+    }
+
+    /// The agent in scope, or else the installed one.
+    pub fn current() -> Option<Self> {
+        CALLER.get().or_else(|| INSTALLED.get().cloned())
+    }
+
+    /// Its id in the policy.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// The end user that it acts for.
+    pub fn user(&self) -> Option<&str> {
+        self.0.user.as_deref()
+    }
+
+    /// The gate that judges its calls.
+    pub fn gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
+    /// The same agent, acting for an end user.
+    ///
+    /// The user is bound into each call and audited, is `user` in rules, and cannot approve it.
+    #[must_use]
+    pub fn on_behalf_of(&self, user: impl Into<String>) -> Self {
+        Self(Arc::new(Handle { user: Some(user.into()), ..Handle::clone(&self.0) }))
+    }
+
+    /// The same agent, whose calls wait this long for a person before they return `Pending`.
+    #[must_use]
+    pub fn wait(&self, wait: Duration) -> Self {
+        Self(Arc::new(Handle { wait: Some(wait), ..Handle::clone(&self.0) }))
+    }
+
+    /// How long its calls wait for a person. `None` is until the request expires.
+    #[doc(hidden)]
+    pub fn patience(&self) -> Option<Duration> {
+        self.0.wait.or(self.gate().0.wait).or_else(|| self.gate().policy().ok()?.wait())
+    }
+
+    /// Runs a future whose governed calls are this agent's.
+    pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        CALLER.scope(self.clone(), future)
+    }
+
+    /// Runs a closure whose governed calls are this agent's.
+    pub fn in_scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        CALLER.in_scope(self.clone(), body)
+    }
+
+    /// Makes every governed call in this process this handle's. It can be done once.
+    pub fn install(self) -> Result<Self, Error> {
+        match INSTALLED.set(self.clone()) {
+            Ok(()) => Ok(self),
+            Err(_) => Err(Error::unavailable("an agent is installed already, and stays so")),
+        }
+    }
+
+    /// A task spawned from a scope falls back to the installed agent, which must gain it nothing.
+    pub(super) fn check_no_other_is_installed(&self) -> Result<(), Error> {
+        let is_test = self.gate().0.script.is_some();
+        let is_other = |other: &&Self| {
+            other.id() != self.id() || !Arc::ptr_eq(&other.gate().0, &self.gate().0)
+        };
+        match INSTALLED.get().filter(is_other) {
+            Some(other) if !is_test => Err(Error::denied(
+                DenialCode::WrongAgent,
+                format!(
+                    "Agent `{}` is installed, so `{}` cannot also make calls in this process; \
+                     give each agent a scope, and install none",
+                    other.id(),
+                    self.id()
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent").field("id", &self.id()).field("user", &self.user()).finish()
+    }
+}

@@ -1,0 +1,151 @@
+//! Opening a gate.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{Gate, Inner, Linked, Script, Signals, watch};
+use crate::{
+    Error,
+    approval::Request,
+    audit::Event,
+    channels::{Callback, Channel, Courier, Terminal},
+    clock::Clock,
+    identity::Keys,
+    ledger::Role,
+    office::{LivePolicy, Office, Site},
+    operator::Approvals,
+    policy::{self, Policy},
+    store::{Location, Memory},
+};
+
+/// Opens a [`Gate`] whose parts are set in code. What is set here wins over the environment.
+///
+/// ```no_run
+/// # use shani_core::gate::Gate;
+/// let gate = Gate::builder()
+///     .policy(r#"agents."ops/v1".granted_dsal = 3"#)
+///     .store("/var/lib/ops/shani")
+///     .keys("/etc/ops/keys")
+///     .on_request(|request, _| println!("{request}"))
+///     .build()?;
+/// # Ok::<(), shani_core::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct GateBuilder {
+    policy: Option<PolicySource>,
+    store: Option<PathBuf>,
+    keys: Option<PathBuf>,
+    channels: Vec<Box<dyn Channel>>,
+}
+
+enum PolicySource {
+    File(PathBuf),
+    Text(String),
+}
+
+impl GateBuilder {
+    /// Reads the policy from this file, and follows edits to it. The default is `shani.toml`.
+    pub fn policy_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.policy = Some(PolicySource::File(path.as_ref().to_owned()));
+        self
+    }
+
+    /// Takes the policy from this TOML text.
+    pub fn policy(mut self, toml: impl Into<String>) -> Self {
+        self.policy = Some(PolicySource::Text(toml.into()));
+        self
+    }
+
+    /// Uses the store in this folder, or at this URL.
+    pub fn store(mut self, location: impl AsRef<Path>) -> Self {
+        self.store = Some(location.as_ref().to_owned());
+        self
+    }
+
+    /// Keeps the keys in this folder.
+    pub fn keys(mut self, folder: impl AsRef<Path>) -> Self {
+        self.keys = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Announces requests on this channel, besides those in the policy.
+    pub fn channel(mut self, channel: impl Channel) -> Self {
+        self.channels.push(Box::new(channel));
+        self
+    }
+
+    /// Calls `callback`, on a thread of its own, for each request that needs an approval.
+    pub fn on_request(self, callback: impl FnMut(&Request, &Approvals) + Send + 'static) -> Self {
+        self.channel(Callback(callback))
+    }
+
+    /// Opens the gate. It fails as [`Gate::open`] does.
+    pub fn build(self) -> Result<Gate, Error> {
+        let policy = match self.policy {
+            Some(PolicySource::Text(text)) => {
+                LivePolicy::fixed(Policy::parse(&text, "the policy")?)
+            }
+            Some(PolicySource::File(path)) => LivePolicy::follow(&path)?,
+            None => LivePolicy::follow(Path::new(policy::FILE_NAME))?,
+        };
+        Linked::check_names()?;
+        let keys = self.keys.as_deref().map(Keys::in_folder).transpose()?;
+        let store = self.store.map(|it| Location::parse(&it.to_string_lossy(), Path::new("")));
+        let site = Site::new(policy, keys, store.transpose()?)?;
+        let mut channels = self.channels;
+        if site.policy.current()?.channels().terminal {
+            channels.push(Box::new(Terminal));
+        }
+        Gate::start(site, Clock::default(), channels, None)
+    }
+}
+
+impl Gate {
+    /// A gate that touches no file, and where a call that nobody answers is pending at once.
+    pub(crate) fn for_test(policy: Policy, clock: Clock, script: Script) -> Result<Self, Error> {
+        let store = Location::Memory(Memory::default());
+        let site = Site::new(LivePolicy::fixed(policy), Some(Keys::in_memory()), Some(store))?;
+        Self::start(site, clock, Vec::new(), Some(script))
+    }
+
+    fn start(
+        site: Site,
+        clock: Clock,
+        channels: Vec<Box<dyn Channel>>,
+        script: Option<Script>,
+    ) -> Result<Self, Error> {
+        let (policy, keys) = (site.policy.current()?, site.keys.clone());
+        let signals = Arc::new(Signals::default());
+        let office = Office::open(site, Role::Gate, clock, Some(signals.clone()))?;
+        let gate_key = office.ledger.commit(|txn| {
+            txn.record(Event::Opened {});
+            txn.chain().head().gate_key
+        })?;
+        let gone = || Error::unavailable("the gate's key is gone from SHANI_KEYS");
+        let approvals = Approvals { office, subscribers: Arc::clone(&signals.subscribers) };
+        let couriers = channels.into_iter().map(|channel| Courier::start(channel, &approvals));
+        let gate = Self(Arc::new(Inner {
+            couriers: couriers.collect::<Result<_, _>>()?,
+            digest_key: keys.gate(&gate_key)?.ok_or_else(gone)?.digest,
+            local_operator: keys.operator()?.did(),
+            office: approvals.office,
+            signals,
+            recorded: Default::default(),
+            unwritten: Default::default(),
+            wait: script.as_ref().map(|_| policy.wait().unwrap_or(Duration::ZERO)),
+            script,
+        }));
+        let opening = gate.clone();
+        gate.ledger().commit(move |txn| {
+            opening.record_policy(txn);
+            watch::expire_overdue(txn);
+            watch::mark_lost(txn)
+        })??;
+        watch::start(&gate)?;
+        Ok(gate)
+    }
+}

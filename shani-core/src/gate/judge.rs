@@ -1,0 +1,322 @@
+//! The decision about one call, made and recorded in one transaction.
+//!
+//! A call that has waited is heard again from the start, so nothing that was true when it was
+//! first heard is taken for granted.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    Permit,
+    case::{Case, Provenance},
+    limits,
+    waiting::Waiter,
+    watch,
+};
+use crate::{
+    Error,
+    ado::{Ado, Authority},
+    approval::{Panel, load_call},
+    audit::{Authorization, Event, RequestRecord, Terms, Usage},
+    clock::{after, signed},
+    declaration::Dsal,
+    did::Signature,
+    id::{DecisionId, RequestId},
+    ledger::Txn,
+    policy::{Decision, Denial, DenialCode, Facts, Policy, Step},
+    proposal::Proposal,
+    state::{Answer, RequestState},
+};
+
+const MOST_OPEN_REQUESTS: usize = 100_000;
+
+pub(super) enum Ruling {
+    Run(Permit),
+    Wait(Wait),
+}
+
+pub(super) struct Wait {
+    pub request: RequestId,
+    pub expires_at: Timestamp,
+    pub time_left: Duration,
+    /// People have yet to hear of it, on these terms.
+    pub is_new: bool,
+    pub waiter: Waiter,
+}
+
+pub(super) struct Hearing {
+    case: Arc<Case>,
+    provenance: Vec<Provenance>,
+    checked_under: Option<Arc<Policy>>,
+    concern: Option<String>,
+    awaited: Option<(RequestId, Timestamp)>,
+    /// What is known so far, for the record of a denial.
+    request: Option<RequestState>,
+    verified: Vec<bool>,
+    steps: Vec<Step>,
+}
+
+/// The two ways for a hearing to end early. A denial has yet to be recorded.
+enum Stop {
+    Denied(Denial),
+    Other(Error),
+}
+
+impl From<Denial> for Stop {
+    fn from(denial: Denial) -> Self {
+        Self::Denied(denial)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl Hearing {
+    pub fn new(
+        case: &Arc<Case>,
+        concern: Option<String>,
+        awaited: Option<(RequestId, Timestamp)>,
+    ) -> Self {
+        let checked_under = case.agent.gate().policy().ok();
+        let provenance =
+            checked_under.as_ref().map(|policy| case.provenance(policy)).unwrap_or_default();
+        let (case, request, verified, steps) = (Arc::clone(case), None, Vec::new(), Vec::new());
+        Self { case, provenance, checked_under, concern, awaited, request, verified, steps }
+    }
+
+    pub fn hold(mut self, txn: &mut Txn<'_>) -> Result<Ruling, Error> {
+        let case = Arc::clone(&self.case);
+        let denial = match self.judge(&case, txn) {
+            Ok(ruling) => return Ok(ruling),
+            Err(Stop::Other(error)) => return Err(error),
+            Err(Stop::Denied(denial)) => denial,
+        };
+        let denied = Event::Denied {
+            proposal: case.proposal.as_ref().ok().map(|proposal| proposal.text().to_owned()),
+            denial: denial.clone(),
+            steps: self.steps,
+            verified: self.verified,
+            request: self.request.map(|request| request.id),
+        };
+        txn.record_about(Some(case.agent.id()), Some(case.tool()), denied);
+        Err(denial.into())
+    }
+
+    fn judge(&mut self, case: &Case, txn: &mut Txn<'_>) -> Result<Ruling, Stop> {
+        let policy = self.policy_in_force()?;
+        let proposal = case.proposal.as_ref().map_err(Denial::clone)?;
+        case.agent.gate().record_policy(txn);
+        watch::expire_overdue(txn);
+        self.request = txn.state().requests.for_proposal(&proposal.hash()).cloned();
+        self.heed_people(proposal, txn)?;
+        self.note_doubt(proposal, txn)?;
+
+        let opened_at = self.request.as_ref().map_or(txn.now(), |request| request.opened_at);
+        self.verified = self.provenance.iter().map(|it| it.counts_at(opened_at)).collect();
+        let mut facts = Facts {
+            user: case.agent.user(),
+            target: case.call.target_text(),
+            evidence: case.call.evidence_items(),
+            verified: &self.verified,
+            needs_person: self.concern.is_some(),
+            ..Facts::new(case.agent.id(), case.call.declaration(), case.call.arguments())
+        };
+        let (usage, raised) = limits::count(case, &policy, &facts, txn)?;
+        facts.raised = raised.as_ref().map(|(level, limit)| (*level, limit.as_str()));
+        let Decision { steps, outcome } = policy.decide(&facts);
+        self.steps = steps;
+        let oversight = outcome?;
+        if oversight.people == 0 {
+            let authority = vec![Authority::Policy];
+            return self.authorize(proposal, &policy, oversight.level, authority, usage, txn);
+        }
+
+        let (agent, user) = (case.agent.id(), case.agent.user());
+        let panel = Panel { policy: &policy, level: oversight.level, agent, user };
+        let (kept, authority) = self.gather(&panel, oversight.people.into(), txn);
+        if authority.len() >= oversight.people.into() {
+            return self.authorize(proposal, &policy, oversight.level, authority, usage, txn);
+        }
+        let terms = Terms {
+            oversight,
+            steps: self.steps.clone(),
+            verified: self.verified.clone(),
+            concern: self.concern.clone(),
+            timeout: signed(policy.approval_timeout()),
+        };
+        self.ask(proposal, terms, kept, txn)
+    }
+
+    /// The policy may have been edited while the call was queued for the store.
+    fn policy_in_force(&mut self) -> Result<Arc<Policy>, Denial> {
+        let policy = self.case.agent.gate().0.office.site.policy.current()?;
+        if self.checked_under.as_ref().is_none_or(|earlier| !Arc::ptr_eq(earlier, &policy)) {
+            self.provenance = self.case.provenance(&policy);
+        }
+        Ok(policy)
+    }
+
+    /// Stops a call that people have already answered, one way or another.
+    fn heed_people(&self, proposal: &Proposal, txn: &mut Txn<'_>) -> Result<(), Stop> {
+        let (state, now) = (txn.state(), txn.now());
+        let by = |Answer { by, note, .. }: &Answer| match note.as_str() {
+            "" => by.name.clone(),
+            note => format!("{}: {note}", by.name),
+        };
+        if let Some(halt) = state.standing.halt_for(self.case.agent.id(), Some(self.case.tool())) {
+            let reason =
+                format!("The kill switch stops {}, thrown by {}", halt.scope, by(&halt.answer));
+            return Err(Denial::new(DenialCode::Halted, reason).into());
+        }
+        if let Some(refusal) = state.requests.refusal(&proposal.action(), now) {
+            let reason = format!("This call was denied by {}", by(&refusal.answer));
+            return Err(Denial::new(DenialCode::Refused, reason).into());
+        }
+        if let Some((request_id, expires_at)) = self.awaited
+            && self.request.as_ref().is_none_or(|open| open.id != request_id)
+            && now >= expires_at
+        {
+            return Err(Error::Expired { request_id }.into());
+        }
+        let store = &mut txn.reader();
+        let amended_to = self.request.as_ref().and_then(|request| request.amended_to);
+        if let Some(replacement) = amended_to.and_then(|id| store.state.requests.get(&id)) {
+            let arguments = load_call(replacement, store)?.0.arguments;
+            return Err(Error::Amended { request_id: replacement.id, arguments }.into());
+        }
+        Ok(())
+    }
+
+    /// Makes the call need a person if an identical one may already have taken effect.
+    fn note_doubt(&mut self, proposal: &Proposal, txn: &mut Txn<'_>) -> Result<(), Error> {
+        let identical = || txn.state().calls.identical(proposal.action());
+        let sessions: Vec<_> =
+            identical().filter(|it| !it.lost).map(|it| it.subject.session).collect();
+        for session in sessions {
+            watch::mark_lost_if_gone(session, txn)?;
+        }
+        if let Some(lost) = txn.state().calls.identical(proposal.action()).find(|call| call.lost) {
+            self.concern = Some(format!(
+                "An identical call, {}, is in doubt. It began at {:.0} and its process died, so \
+                 it may have taken effect already.",
+                lost.id, lost.started_at
+            ));
+        }
+        Ok(())
+    }
+
+    /// The approvers whose approvals count, and with them a grant if that makes up the number.
+    fn gather(
+        &self,
+        panel: &Panel<'_>,
+        needed: usize,
+        txn: &mut Txn<'_>,
+    ) -> (Vec<String>, Vec<Authority>) {
+        let store = txn.reader();
+        // An approval given before a concern arose was given without knowing of it.
+        let informed =
+            |it: &&RequestState| self.concern.is_none() || it.terms.concern == self.concern;
+        let request = self.request.as_ref().filter(informed);
+        let valid = request.map(|request| panel.valid(request, &store)).unwrap_or_default();
+        let names: Vec<_> = valid.iter().map(|approval| approval.by.name.clone()).collect();
+        let mut authority: Vec<_> = names.iter().cloned().map(Authority::Approver).collect();
+        if valid.len() + 1 == needed && self.concern.is_none() {
+            let (tool, target) = (self.case.tool(), self.case.call.target_text());
+            let grants = store.state.standing.grants(store.now);
+            let grant = grants
+                .filter(|it| it.grant.covers(panel.agent, tool, target))
+                .filter(|it| panel.admit(&it.answer.by, &valid, &store).is_ok())
+                .min_by_key(|it| it.grant.expires_at);
+            let cite = |id, approver: &String| Authority::Grant { id, approver: approver.clone() };
+            authority.extend(grant.map(|it| cite(it.grant.id, &it.answer.by.name)));
+        }
+        (names, authority)
+    }
+
+    fn authorize(
+        &mut self,
+        proposal: &Proposal,
+        policy: &Policy,
+        level: Dsal,
+        authority: Vec<Authority>,
+        usage: Vec<Usage>,
+        txn: &mut Txn<'_>,
+    ) -> Result<Ruling, Stop> {
+        let case = &self.case;
+        let unsigned = Ado {
+            decision_id: DecisionId::random(),
+            proposal_hash: proposal.hash(),
+            agent: case.agent.id().to_owned(),
+            tool: case.tool().to_owned(),
+            target: proposal.target().map(str::to_owned),
+            authority,
+            authorized_dsal: level,
+            policy_hash: policy.hash(),
+            parent_decision_id: case.parent_decision(),
+            issued_at: txn.now(),
+            expires_at: after(txn.now(), Ado::LIFETIME),
+            signature: Signature([0; 64]),
+        };
+        let ado = unsigned.signed(txn.gate_key()?);
+        case.visit.iter().try_for_each(|visit| visit.authorizing(&ado, txn))?;
+        let authorized = Event::Authorized(Box::new(Authorization {
+            ado: ado.clone(),
+            proposal: proposal.text().to_owned(),
+            action: proposal.action(),
+            steps: std::mem::take(&mut self.steps),
+            verified: std::mem::take(&mut self.verified),
+            repeatable: case.call.declaration().safe_to_repeat(),
+            request: self.request.as_ref().map(|request| request.id),
+            usage,
+        }));
+        txn.record_about(Some(case.agent.id()), Some(case.tool()), authorized);
+        Ok(Ruling::Run(Permit::new(case, ado)))
+    }
+
+    /// Opens a request, reopens one whose terms have changed, or attaches to one.
+    fn ask(
+        &self,
+        proposal: &Proposal,
+        terms: Terms,
+        kept: Vec<String>,
+        txn: &mut Txn<'_>,
+    ) -> Result<Ruling, Stop> {
+        let case = &self.case;
+        let (request, is_new) = match &self.request {
+            None if txn.state().requests.open().len() >= MOST_OPEN_REQUESTS => {
+                let full = format!("{MOST_OPEN_REQUESTS} requests are open, which is the limit");
+                return Err(Error::unavailable(full).into());
+            }
+            None => {
+                let id = RequestId::random();
+                let requested = Event::Requested(Box::new(RequestRecord {
+                    id,
+                    proposal: proposal.text().to_owned(),
+                    action: proposal.action(),
+                    description: case.description.to_string(),
+                    terms,
+                }));
+                txn.record_about(Some(case.agent.id()), Some(case.tool()), requested);
+                (id, true)
+            }
+            Some(open) => {
+                let has_changed = open.terms.oversight != terms.oversight
+                    || open.approvals.len() != kept.len()
+                    || (terms.concern.is_some() && open.terms.concern != terms.concern);
+                if has_changed {
+                    txn.record(Event::Reopened { request: open.id, terms, kept });
+                }
+                (open.id, has_changed)
+            }
+        };
+        let expires_at = txn.state().requests.get(&request).map_or(txn.now(), |it| it.expires_at);
+        let time_left = expires_at.duration_since(txn.now()).try_into().unwrap_or_default();
+        // Registered under the writer's lock, so that no answer can come before it.
+        let waiter = case.agent.gate().0.signals.waiters.register(request);
+        Ok(Ruling::Wait(Wait { request, expires_at, time_left, is_new, waiter }))
+    }
+}

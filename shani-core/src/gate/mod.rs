@@ -1,0 +1,190 @@
+//! The gate: where a call is judged, waits for people, and is recorded.
+
+mod agent;
+mod attempt;
+mod builder;
+mod case;
+mod judge;
+mod limits;
+mod linked;
+mod permit;
+mod visit;
+mod waiting;
+mod watch;
+
+use std::{fmt, path::Path, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+pub use self::{
+    agent::Agent,
+    attempt::{Admission, Attempt, blocking},
+    builder::GateBuilder,
+    linked::Linked,
+    permit::{Ending, Permit},
+    visit::{Recall, Visit, visit_scope, with_visit},
+};
+use self::{permit::Unwritten, waiting::Waiters};
+use crate::{
+    Error,
+    approval::Request,
+    audit::{Event, Record},
+    channels::Courier,
+    did::Did,
+    digest::{Digest, DigestKey},
+    ledger::{Ledger, Listener, Txn},
+    log::Log,
+    monitor::{Board, Monitor},
+    office::Office,
+    operator::{Approvals, Operator, Subscribers},
+    policy::Policy,
+    state::State,
+};
+
+/// Judges governed calls under one policy, and records them in one store. Clones share it.
+///
+/// ```no_run
+/// # use shani_core::gate::Gate;
+/// Gate::open("shani.toml")?.install("my-agent/v1")?;
+/// # Ok::<(), shani_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Gate(Arc<Inner>);
+
+struct Inner {
+    office: Arc<Office>,
+    signals: Arc<Signals>,
+    couriers: Vec<Courier>,
+    digest_key: DigestKey,
+    local_operator: Did,
+    /// The policy that this gate last recorded.
+    recorded: Mutex<Option<Digest>>,
+    /// Outcomes that the store would not take, to be tried again.
+    unwritten: Arc<Mutex<Vec<Unwritten>>>,
+    /// Overrides the policy's `wait`.
+    wait: Option<Duration>,
+    /// A test's approver, who answers before the call would wait.
+    script: Option<Script>,
+}
+
+pub(crate) type Script = Box<dyn Fn(&Request, &Approvals) + Send + Sync>;
+
+/// The parts of this process that react to records.
+#[derive(Default)]
+struct Signals {
+    waiters: Arc<Waiters>,
+    board: Arc<Board>,
+    subscribers: Arc<Subscribers>,
+}
+
+impl Listener for Signals {
+    fn hear(&self, record: Option<&Record>, state: &State) {
+        self.waiters.hear(record);
+        self.board.hear(record, state);
+        record.into_iter().for_each(|record| self.subscribers.publish(record));
+    }
+}
+
+impl Gate {
+    /// Opens the gate of the policy at this path, and follows edits to it.
+    ///
+    /// The store and the keys are made on first use.
+    ///
+    /// # Errors
+    ///
+    /// If the policy is missing or invalid, the store cannot be used, or two governed functions
+    /// share a name but not a declaration.
+    pub fn open(policy: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().policy_file(policy).build()
+    }
+
+    /// Sets the policy, store, keys and channels in code.
+    pub fn builder() -> GateBuilder {
+        GateBuilder::default()
+    }
+
+    /// Makes every governed call in this process this agent's. It can be done once.
+    pub fn install(&self, agent: &str) -> Result<Agent, Error> {
+        self.agent(agent)?.install()
+    }
+
+    /// A handle on one of the policy's agents, for a program that has several.
+    ///
+    /// # Errors
+    ///
+    /// If the policy does not list it, or another agent is installed.
+    pub fn agent(&self, id: &str) -> Result<Agent, Error> {
+        Agent::new(self.clone(), id)
+    }
+
+    /// Lists and answers requests from host code.
+    pub fn approvals(&self) -> Approvals {
+        let subscribers = Arc::clone(&self.0.signals.subscribers);
+        Approvals { office: Arc::clone(&self.0.office), subscribers }
+    }
+
+    /// Acts for a person whom host code has signed in: halts, grants, amends and the like.
+    pub fn operator(&self, name: &str) -> Operator {
+        self.approvals().operator(name)
+    }
+
+    /// Steers and watches running calls.
+    pub fn monitor(&self) -> Monitor {
+        Monitor { office: Arc::clone(&self.0.office), board: Arc::clone(&self.0.signals.board) }
+    }
+
+    /// Reads, verifies and exports the audit log.
+    pub fn audit(&self) -> Log {
+        Log::at(self.0.office.site.clone())
+    }
+
+    /// The key with which other services verify this gate's authorizations.
+    pub fn public_key(&self) -> Result<Did, Error> {
+        self.ledger().commit(|txn| txn.chain().head().gate_key)
+    }
+
+    /// The policy in force.
+    #[doc(hidden)]
+    pub fn policy(&self) -> Result<Arc<Policy>, Error> {
+        Ok(self.0.office.site.policy.current()?)
+    }
+
+    #[doc(hidden)]
+    pub fn ledger(&self) -> &Ledger {
+        &self.0.office.ledger
+    }
+
+    /// The secret that replicas of this gate share, for digests that nobody else can make.
+    #[doc(hidden)]
+    pub fn digest_key(&self) -> &DigestKey {
+        &self.0.digest_key
+    }
+
+    /// Puts the policy on record before anything is decided under it.
+    fn record_policy(&self, txn: &mut Txn<'_>) {
+        let Ok(policy) = self.policy() else { return };
+        let (policy_hash, on_record) = (policy.hash(), txn.state().policy_hash);
+        // Replicas may differ during a rollout, so each records only its own changes.
+        if self.0.recorded.lock().replace(policy_hash) == Some(policy_hash) && on_record.is_some() {
+            return;
+        }
+        self.0.signals.waiters.wake_all();
+        let listed = txn.chain().operators();
+        let is_same = on_record == Some(policy_hash);
+        let operators = if policy.approvers().is_empty() {
+            let replicas = listed.iter().copied().filter(|_| is_same);
+            replicas.chain([self.0.local_operator]).collect()
+        } else {
+            policy.approvers().values().filter_map(|approver| approver.key).collect()
+        };
+        if !is_same || operators != *listed {
+            txn.record(Event::PolicyLoaded { policy_hash, operators });
+        }
+    }
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gate({})", self.0.office.site.location)
+    }
+}

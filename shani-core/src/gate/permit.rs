@@ -1,0 +1,178 @@
+//! The right to run a body once, and the duty to record how it ended.
+
+use std::{sync::Arc, thread};
+
+use parking_lot::Mutex;
+
+use super::{Agent, Gate, Visit, agent::CALLER, case::Case};
+use crate::{
+    ado::Ado,
+    audit::{Event, Outcome},
+    ledger::Txn,
+    monitor::{Board, Control, RUNNING},
+};
+
+/// A recorded authorization. Dropping it unfinished records a panic or a cancellation.
+#[must_use]
+pub struct Permit {
+    agent: Agent,
+    control: Arc<Control>,
+    visit: Option<Arc<dyn Visit>>,
+    stage: Stage,
+    wants_result: bool,
+}
+
+#[derive(PartialEq, Eq)]
+enum Stage {
+    /// Its transaction may yet fail, or its caller be gone.
+    Drafted,
+    Issued,
+    Finished,
+}
+
+/// How a body ended.
+pub enum Ending {
+    /// With a value, which is given as JSON if the permit wants it.
+    Returned(Option<Vec<u8>>),
+    /// With an error.
+    Failed,
+}
+
+impl Permit {
+    pub(super) fn new(case: &Case, ado: Ado) -> Self {
+        let control = Control::new(ado, Some(Arc::clone(&case.call)), case.parent.clone());
+        case.agent.gate().0.signals.board.add(&control);
+        let (agent, visit) = (case.agent.clone(), case.visit.clone());
+        Self { agent, control, visit, stage: Stage::Drafted, wants_result: false }
+    }
+
+    pub(super) fn issue(mut self, replayable: bool) -> Self {
+        self.stage = Stage::Issued;
+        if let Some(visit) = &self.visit {
+            self.wants_result = replayable && visit.keeps_results();
+            visit.authorized(self.ado());
+        }
+        self
+    }
+
+    /// The signed authorization.
+    pub fn ado(&self) -> &Ado {
+        &self.control.ado
+    }
+
+    /// Whether a durable run wants to keep the body's result.
+    pub fn wants_result(&self) -> bool {
+        self.wants_result
+    }
+
+    /// Runs an async body, in which checkpoints and nested calls belong to this authorization.
+    pub fn scope<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
+        RUNNING.scope(Arc::clone(&self.control), CALLER.scope(self.agent.clone(), body))
+    }
+
+    /// Runs a sync body likewise.
+    pub fn in_scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        RUNNING.in_scope(Arc::clone(&self.control), || self.agent.in_scope(body))
+    }
+
+    /// Records the outcome. If the store will not take it, it is tried again later.
+    pub async fn finish(mut self, ending: Ending) {
+        let report = self.report(ending);
+        if let Ok(report) = self.agent.gate().ledger().submit(|txn| report.write(txn)).await {
+            report.committed();
+        }
+    }
+
+    /// [`finish`](Self::finish) for a sync call.
+    pub fn finish_blocking(mut self, ending: Ending) {
+        self.report(ending).commit(self.agent.gate());
+    }
+
+    fn report(&mut self, ending: Ending) -> Report {
+        match ending {
+            Ending::Returned(result) => self.report_outcome(Outcome::Completed, result),
+            Ending::Failed => self.report_outcome(Outcome::Failed, None),
+        }
+    }
+
+    fn report_outcome(&mut self, outcome: Outcome, result: Option<Vec<u8>>) -> Report {
+        self.stage = Stage::Finished;
+        let (control, visit) = (Arc::clone(&self.control), self.visit.take());
+        Report::new(self.agent.gate(), Unwritten { control, visit, outcome, result })
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        match self.stage {
+            Stage::Finished => {}
+            // The process may be about to end, so the panic is on disk before it goes on.
+            Stage::Issued if thread::panicking() => {
+                self.report_outcome(Outcome::Panicked, None).commit(self.agent.gate());
+            }
+            Stage::Issued | Stage::Drafted => {
+                let report = self.report_outcome(Outcome::Cancelled, None);
+                drop(self.agent.gate().ledger().submit(|txn| report.write(txn)));
+            }
+        }
+    }
+}
+
+/// An outcome that is not known to be in the log.
+pub(super) struct Unwritten {
+    control: Arc<Control>,
+    visit: Option<Arc<dyn Visit>>,
+    outcome: Outcome,
+    result: Option<Vec<u8>>,
+}
+
+/// An outcome on its way to the log. Unless it is seen to be committed, it is kept for a retry.
+pub(super) struct Report {
+    unwritten: Option<Unwritten>,
+    board: Arc<Board>,
+    retries: Arc<Mutex<Vec<Unwritten>>>,
+}
+
+impl Report {
+    pub fn new(gate: &Gate, unwritten: Unwritten) -> Self {
+        let (board, retries) = (Arc::clone(&gate.0.signals.board), Arc::clone(&gate.0.unwritten));
+        Self { unwritten: Some(unwritten), board, retries }
+    }
+
+    fn commit(self, gate: &Gate) {
+        match gate.ledger().commit(|txn| self.write(txn)) {
+            Ok(report) => report.committed(),
+            Err(error) => tracing::error!(%error, "a call's outcome is not recorded yet"),
+        }
+    }
+
+    /// Records the outcome, unless the log has it already or never got the authorization.
+    pub fn write(mut self, txn: &mut Txn<'_>) -> Self {
+        let Some(Unwritten { control, visit, outcome, result }) = &self.unwritten else {
+            return self;
+        };
+        let decision = control.ado.decision_id;
+        if txn.state().calls.get(&decision).is_some_and(|call| call.action.is_some()) {
+            if let Some(visit) = visit {
+                visit.finishing(&control.ado, *outcome, result.as_deref(), txn);
+            }
+            txn.record(Event::Finished { decision, outcome: *outcome });
+        } else {
+            self.unwritten = None;
+        }
+        self.board.release(decision, txn);
+        self
+    }
+
+    fn committed(mut self) {
+        self.unwritten = None;
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        if let Some(unwritten) = self.unwritten.take() {
+            self.retries.lock().push(unwritten);
+        }
+    }
+}

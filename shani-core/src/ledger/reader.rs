@@ -1,0 +1,69 @@
+//! Reading the state, and the parts of the store that it points to.
+
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+
+use crate::{
+    Error,
+    audit::{Chain, Entry, Head},
+    did::Did,
+    id::SessionId,
+    state::State,
+    store::{Store, Writes},
+};
+
+/// The store at one moment.
+pub struct Reader<'a> {
+    /// What the log adds up to.
+    pub state: &'a State,
+    /// The time, by the store's clock.
+    pub now: Timestamp,
+    pub(super) chain: Option<&'a Chain>,
+    pub(super) store: &'a mut Box<dyn Store>,
+    pub(super) session: SessionId,
+    pub(super) unwritten: Option<&'a Writes>,
+}
+
+impl Reader<'_> {
+    /// The end of the log, unless it is empty.
+    pub fn head(&self) -> Option<&Head> {
+        self.chain.map(Chain::head)
+    }
+
+    /// Whether a gate has recorded this as an operator's key.
+    pub(crate) fn lists_operator(&self, key: &Did) -> bool {
+        self.chain.is_some_and(|chain| chain.operators().contains(key))
+    }
+
+    /// Whether that opening of a gate is still open.
+    pub fn is_alive(&mut self, session: SessionId) -> Result<bool, Error> {
+        Ok(session == self.session || self.store.is_alive(session)?)
+    }
+
+    /// A blob. Anyone who can write the store could have changed it.
+    pub fn blob(&mut self, key: &str) -> Result<Option<Vec<u8>>, Error> {
+        match self.unwritten.and_then(|writes| writes.blobs.get(key)) {
+            Some(value) => Ok(value.clone()),
+            None => Ok(self.store.blob(key)?),
+        }
+    }
+
+    /// Streams the committed blobs whose keys start with `prefix`, in order.
+    pub fn blobs_under(
+        &mut self,
+        prefix: &str,
+        mut visit: impl FnMut(&str, &[u8]) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
+        Ok(self.store.blobs_under(prefix, &mut visit)?)
+    }
+
+    /// An entry as it is stored now. Check it against a hash in the state before relying on it.
+    pub fn entry(&mut self, seq: u64) -> Result<Option<Entry>, Error> {
+        let unwritten = self.unwritten.map_or(&[][..], |writes| &writes.entries);
+        match unwritten.binary_search_by_key(&seq, |entry| entry.seq) {
+            Ok(at) => Ok(Some(unwritten[at].clone())),
+            Err(_) => Ok(self.store.entry(seq)?),
+        }
+    }
+}

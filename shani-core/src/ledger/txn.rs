@@ -1,0 +1,138 @@
+//! What a job sees and does inside a commit.
+
+use jiff::Timestamp;
+
+use super::{Reader, view::View};
+use crate::{
+    Error,
+    audit::{Chain, Event, Record},
+    id::SessionId,
+    identity::KeyPair,
+    state::{State, Subject},
+    store::{Store, Writes},
+};
+
+/// One turn as the store's only writer. What a job records stays, whatever the job returns.
+pub struct Txn<'a> {
+    pub(super) view: &'a mut View,
+    pub(super) store: &'a mut Box<dyn Store>,
+    pub(super) signer: &'a KeyPair,
+    pub(super) session: SessionId,
+    pub(super) now: Timestamp,
+    pub(super) writes: Writes,
+    pub(super) news: &'a mut Vec<Record>,
+    pub(super) must_sync: bool,
+}
+
+impl Txn<'_> {
+    /// The state, including what was recorded so far in this commit.
+    pub fn state(&self) -> &State {
+        &self.view.state
+    }
+
+    /// The time, by the store's clock.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The session that is writing.
+    pub fn session(&self) -> SessionId {
+        self.session
+    }
+
+    /// Reads the state and the store together.
+    pub fn reader(&mut self) -> Reader<'_> {
+        Reader {
+            state: &self.view.state,
+            chain: Some(&self.view.chain),
+            now: self.now,
+            store: self.store,
+            session: self.session,
+            unwritten: Some(&self.writes),
+        }
+    }
+
+    /// Records an event, filed under the call that it names, if any.
+    pub fn record(&mut self, event: Event) {
+        let (session, agent, tool) = match self.state().subject(&event).cloned() {
+            Some(Subject { session, agent, tool }) => (session, Some(agent), Some(tool)),
+            None => (self.session, None, None),
+        };
+        self.append(Record { event, at: self.now, session, agent, tool });
+    }
+
+    /// Records an event, filed under an agent and a tool.
+    pub fn record_about(&mut self, agent: Option<&str>, tool: Option<&str>, event: Event) {
+        let (agent, tool) = (agent.map(str::to_owned), tool.map(str::to_owned));
+        self.append(Record { event, at: self.now, session: self.session, agent, tool });
+    }
+
+    fn append(&mut self, record: Record) {
+        let mut entry = self.view.chain.append(&record);
+        // Only the gate's seal speaks for the records before it.
+        if !self.holds_gate_key() {
+            self.view.chain.seal(&mut entry, self.signer);
+        }
+        self.view.state.apply(entry.seq, &record);
+        self.writes.entries.push(entry);
+        if is_news(&record) {
+            // Whatever a person decided must not come undone in a power cut.
+            self.must_sync = true;
+            self.news.push(record);
+        }
+    }
+
+    /// Stores a blob.
+    pub fn put(&mut self, key: String, value: Vec<u8>) {
+        self.writes.blobs.insert(key, Some(value));
+    }
+
+    /// Deletes a blob.
+    pub fn delete(&mut self, key: String) {
+        self.writes.blobs.insert(key, None);
+    }
+
+    /// Whether this writer may record more than an operator's acts.
+    pub fn holds_gate_key(&self) -> bool {
+        self.signer.did() == self.view.chain.head().gate_key
+    }
+
+    pub(crate) fn gate_key(&self) -> Result<&KeyPair, Error> {
+        let key = self.view.chain.head().gate_key;
+        let absent = || format!("this takes the gate's key, {key}: set SHANI_KEYS to its folder");
+        self.holds_gate_key().then_some(self.signer).ok_or_else(|| Error::unavailable(absent()))
+    }
+
+    pub(crate) fn chain(&self) -> &Chain {
+        &self.view.chain
+    }
+
+    /// Records the change to a new gate key, which signs it.
+    pub(crate) fn rotate_to(&mut self, new: &KeyPair) {
+        let (to, chain) = (new.did(), &mut self.view.chain);
+        let endorsed = self.signer.did() == chain.head().gate_key;
+        let endorsement = endorsed.then(|| self.signer.sign(&chain.handover(&to)));
+        let event = Event::KeyRotated { to, endorsement };
+        let record = Record { event, at: self.now, session: self.session, agent: None, tool: None };
+        let mut entry = chain.append(&record);
+        chain.seal(&mut entry, new);
+        self.view.state.apply(entry.seq, &record);
+        self.writes.entries.push(entry);
+    }
+}
+
+/// Whether a record can matter to a call that is waiting or running.
+pub(super) fn is_news(record: &Record) -> bool {
+    match &record.event {
+        Event::Authorized(authorization) => authorization.request.is_some(),
+        Event::Denied { request, .. } => request.is_some(),
+        event => matches!(
+            event,
+            Event::Created { .. }
+                | Event::Expired { .. }
+                | Event::Acted(_)
+                | Event::GapAccepted { .. }
+                | Event::KeyRotated { .. }
+        ),
+    }
+}

@@ -1,0 +1,94 @@
+//! The calls that are running in this process.
+
+use std::{collections::HashMap, sync::Arc, thread, time::Duration};
+
+use parking_lot::Mutex;
+
+use super::{Control, Silence};
+use crate::{
+    audit::{Act, Event, Record},
+    id::DecisionId,
+    ledger::{Ledger, Txn},
+    operator::Progress,
+    state::State,
+};
+
+pub(super) type OnSilence = Arc<dyn Fn(&Silence) + Send + Sync>;
+
+pub(crate) struct Board {
+    controls: Mutex<HashMap<DecisionId, Arc<Control>>>,
+    pub(super) watchdog: Mutex<(Duration, Option<OnSilence>)>,
+}
+
+impl Default for Board {
+    fn default() -> Self {
+        Self { controls: Mutex::default(), watchdog: Mutex::new((Duration::from_secs(60), None)) }
+    }
+}
+
+impl Board {
+    /// Called inside the job that starts the call, so that no intervention can come first.
+    pub fn add(&self, control: &Arc<Control>) {
+        self.controls.lock().entry(control.ado.decision_id).or_insert_with(|| Arc::clone(control));
+    }
+
+    pub fn get(&self, id: &DecisionId) -> Option<Arc<Control>> {
+        self.controls.lock().get(id).cloned()
+    }
+
+    /// Forgets a call once the log has nothing more to hear from it.
+    pub fn release(&self, id: DecisionId, txn: &mut Txn<'_>) {
+        if txn.state().calls.get(&id).is_none()
+            && self.controls.lock().remove(&id).is_some_and(|it| it.has_stored_progress())
+        {
+            txn.delete(Progress::key(id));
+        }
+    }
+
+    pub fn hear(&self, record: Option<&Record>, state: &State) {
+        let act = match record.map(|record| &record.event) {
+            Some(Event::Acted(signed)) => Some(&signed.act),
+            Some(_) => return,
+            None => None,
+        };
+        let controls = self.controls.lock();
+        match act {
+            Some(Act::Intervene { decision, .. }) => {
+                controls.get(decision).into_iter().for_each(|control| control.follow(state));
+            }
+            Some(Act::Halt(_) | Act::Lift(_)) | None => {
+                controls.values().for_each(|control| control.follow(state));
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Reports silences, and stores progress for other processes to see.
+    pub fn patrol(&self, ledger: &Ledger) {
+        let controls: Vec<_> = self.controls.lock().values().cloned().collect();
+        let (threshold, on_silence) = self.watchdog.lock().clone();
+        let silences: Vec<_> = controls.iter().filter_map(|it| it.new_silence(threshold)).collect();
+        for Silence { session, tool, duration, .. } in &silences {
+            tracing::warn!(%session, tool, ?duration, "a running call has sent no heartbeat");
+        }
+        if let Some(on_silence) = on_silence.filter(|_| !silences.is_empty()) {
+            // On a thread of its own, so that a slow handler holds up no approval.
+            let _ = thread::Builder::new().spawn(move || silences.iter().for_each(&*on_silence));
+        }
+
+        let report = |it: &Arc<Control>| Some((it.ado.decision_id, it.unstored_progress()?));
+        let reports: Vec<_> = controls.iter().filter_map(report).collect();
+        if reports.is_empty() {
+            return;
+        }
+        drop(ledger.submit(move |txn| {
+            for (id, message) in reports {
+                if txn.state().calls.get(&id).is_some()
+                    && let Ok(json) = serde_json::to_vec(&Progress { message, at: txn.now() })
+                {
+                    txn.put(Progress::key(id), json);
+                }
+            }
+        }));
+    }
+}

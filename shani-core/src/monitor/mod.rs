@@ -1,0 +1,166 @@
+//! Calls while they run: checkpoints, heartbeats, pause, resume, abort and the watchdog.
+
+mod board;
+mod control;
+
+use std::{cell::RefCell, sync::Arc, time::Duration};
+
+pub(crate) use self::{board::Board, control::Control};
+use crate::{
+    Error,
+    ado::{Ado, InvalidAdo},
+    audit::{Event, Via},
+    id::DecisionId,
+    office::Office,
+    operator::{Operator, OperatorError, Session},
+    task::{Scoped, block_on},
+};
+
+thread_local!(static CURRENT: RefCell<Option<Arc<Control>>> = const { RefCell::new(None) });
+
+/// The call whose body is running.
+pub(crate) const RUNNING: Scoped<Arc<Control>> = Scoped(&CURRENT);
+
+/// The authorization of the governed body that this code runs in.
+pub fn current_ado() -> Option<Ado> {
+    RUNNING.with(|control| control.map(|control| control.ado.clone()))
+}
+
+/// A safe place for a governed body to be held or stopped. Outside one, it does nothing.
+///
+/// It waits while the call is paused or the kill switch covers it.
+///
+/// # Errors
+///
+/// [`Error::Aborted`], once a person has aborted this call or one that it runs inside.
+pub async fn checkpoint() -> Result<(), Error> {
+    match held() {
+        Some(control) => control.checkpoint().await,
+        None => Ok(()),
+    }
+}
+
+/// [`checkpoint`] for a sync body. It blocks its thread while the call is paused.
+pub fn checkpoint_blocking() -> Result<(), Error> {
+    held().map_or(Ok(()), |control| block_on(control.checkpoint()))
+}
+
+fn held() -> Option<Arc<Control>> {
+    RUNNING.with(|control| control.filter(|control| !control.is_clear()).cloned())
+}
+
+/// Reports a governed body's progress to operators, and tells the watchdog that it is alive.
+pub fn heartbeat(progress: impl AsRef<str>) {
+    RUNNING.with(|control| control.map(|control| control.heartbeat(progress.as_ref())));
+}
+
+/// A call that has sent no heartbeat for too long.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Silence {
+    /// What [`Monitor::abort`] takes.
+    pub session: DecisionId,
+    /// Who called.
+    pub agent: String,
+    /// What was called.
+    pub tool: String,
+    /// How long it has been silent.
+    pub duration: Duration,
+    /// Its last heartbeat.
+    pub progress: Option<String>,
+}
+
+/// Steers running calls from host code, and watches work that outlives a governed body.
+#[derive(Clone)]
+pub struct Monitor {
+    pub(crate) office: Arc<Office>,
+    pub(crate) board: Arc<Board>,
+}
+
+impl Monitor {
+    /// Watches the work done under any authorization of this gate, until it is completed.
+    pub fn register(&self, ado: &Ado) -> Result<DecisionId, OperatorError> {
+        let (ado, board, keys) =
+            (ado.clone(), Arc::clone(&self.board), self.office.site.keys.clone());
+        self.office.ledger.commit(move |txn| {
+            let signed_by = |key| ado.verify_at(&key, txn.now()) != Err(InvalidAdo::Signature);
+            if !txn.chain().gate_keys().filter(|key| keys.holds_gate(key)).any(signed_by) {
+                return Err(OperatorError::Refused(InvalidAdo::Signature.to_string()));
+            }
+            let (decision, target) = (ado.decision_id, ado.target.clone());
+            if txn.state().calls.get(&decision).is_none_or(|call| !call.registered) {
+                let registered = Event::Registered { decision, target };
+                txn.record_about(Some(&ado.agent), Some(&ado.tool), registered);
+            }
+            let control = Control::new(ado, None, None);
+            control.follow(txn.state());
+            board.add(&control);
+            Ok(decision)
+        })?
+    }
+
+    /// Waits while the session is paused, and fails once it is aborted.
+    pub async fn checkpoint(&self, session: DecisionId) -> Result<(), Error> {
+        self.control(session)?.checkpoint().await
+    }
+
+    /// [`checkpoint`](Self::checkpoint) for sync code.
+    pub fn checkpoint_blocking(&self, session: DecisionId) -> Result<(), Error> {
+        block_on(self.checkpoint(session))
+    }
+
+    /// Reports the session's progress.
+    pub fn heartbeat(&self, session: DecisionId, progress: &str) -> Result<(), Error> {
+        self.control(session).map(|control| control.heartbeat(progress))
+    }
+
+    /// Ends a registered session. The summary is audited.
+    pub fn complete(&self, session: DecisionId, summary: &str) -> Result<(), Error> {
+        let (summary, board) = (self.control(session)?.scrub(summary), Arc::clone(&self.board));
+        self.office.ledger.commit(move |txn| {
+            txn.record(Event::Completed { decision: session, summary });
+            board.release(session, txn);
+        })
+    }
+
+    /// The calls that are running or lost, in any process.
+    pub fn sessions(&self) -> Result<Vec<Session>, Error> {
+        self.operator("").sessions()
+    }
+
+    /// Holds the session at its next checkpoint.
+    pub fn pause(&self, session: DecisionId, by: &str, reason: &str) -> Result<(), OperatorError> {
+        self.operator(by).pause(session, reason).map(drop)
+    }
+
+    /// Lets a paused session go on.
+    pub fn resume(&self, session: DecisionId, by: &str, reason: &str) -> Result<(), OperatorError> {
+        self.operator(by).resume(session, reason).map(drop)
+    }
+
+    /// Makes the session's checkpoints fail. This is final.
+    pub fn abort(&self, session: DecisionId, by: &str, reason: &str) -> Result<(), OperatorError> {
+        self.operator(by).abort(session, reason).map(drop)
+    }
+
+    /// Sets how long a call may go without a heartbeat. The default is 60 seconds.
+    pub fn silence_threshold(&self, threshold: Duration) -> &Self {
+        self.board.watchdog.lock().0 = threshold;
+        self
+    }
+
+    /// Calls `handler` once for each silence past the threshold. A paused call is not silent.
+    pub fn on_silence(&self, handler: impl Fn(&Silence) + Send + Sync + 'static) -> &Self {
+        self.board.watchdog.lock().1 = Some(Arc::new(handler));
+        self
+    }
+
+    fn control(&self, session: DecisionId) -> Result<Arc<Control>, Error> {
+        let unknown = || Error::unavailable(format_args!("session {session} is not running here"));
+        self.board.get(&session).ok_or_else(unknown)
+    }
+
+    fn operator(&self, name: &str) -> Operator {
+        Operator::vouched(Arc::clone(&self.office), name, Via::Host)
+    }
+}

@@ -1,0 +1,102 @@
+//! Everything that the gate remembers, as a pure fold over the audit log.
+//!
+//! Nothing here is stored on its own, so nothing can be changed or rolled back without breaking
+//! the chain.
+
+mod calls;
+mod requests;
+mod standing;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    calls::{Calls, Steering, TrackedCall},
+    requests::{Answer, Closure, Refusal, RequestState, Requests},
+    standing::{Halt, Standing, StandingGrant},
+};
+use crate::{
+    audit::{Act, Event, Record},
+    digest::Digest,
+    id::SessionId,
+};
+
+/// What the log adds up to.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    /// The policy that a gate last recorded.
+    pub policy_hash: Option<Digest>,
+    /// Requests for approval, and remembered denials.
+    pub requests: Requests,
+    /// Calls that are running, or in doubt.
+    pub calls: Calls,
+    /// Halts, grants and what counts towards limits.
+    pub standing: Standing,
+}
+
+/// The call that a record concerns.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Subject {
+    /// The opening of the gate that made the call.
+    pub session: SessionId,
+    /// Who made it.
+    pub agent: String,
+    /// What was called.
+    pub tool: String,
+}
+
+impl Subject {
+    fn of(record: &Record) -> Self {
+        let (agent, tool) = (record.agent.clone(), record.tool.clone());
+        Self {
+            session: record.session,
+            agent: agent.unwrap_or_default(),
+            tool: tool.unwrap_or_default(),
+        }
+    }
+}
+
+impl State {
+    /// Takes in the record at `seq`. One that concerns nothing known changes nothing.
+    pub(crate) fn apply(&mut self, seq: u64, record: &Record) {
+        if let Event::PolicyLoaded { policy_hash, .. } = record.event {
+            self.policy_hash = Some(policy_hash);
+        }
+        self.requests.apply(seq, record);
+        self.calls.apply(record);
+        self.standing.apply(record);
+    }
+
+    /// The known call that an event is about.
+    pub(crate) fn subject(&self, event: &Event) -> Option<&Subject> {
+        let of_request = |id| self.requests.get(id).map(|request| &request.subject);
+        let of_call = |id| self.calls.get(id).map(|call| &call.subject);
+        match event {
+            Event::Reopened { request, .. }
+            | Event::Expired { request }
+            | Event::ChannelFailed { request, .. } => of_request(request),
+            Event::Finished { decision, .. } | Event::Completed { decision, .. } => {
+                of_call(decision)
+            }
+            Event::Acted(signed) => match &signed.act {
+                Act::Approve { request, .. }
+                | Act::Deny { request, .. }
+                | Act::Amend { request, .. } => of_request(request),
+                Act::Intervene { decision, .. } => of_call(decision),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Forgets what has run out. No answer depends on whether this was done.
+    pub(crate) fn prune(&mut self, now: Timestamp) {
+        self.requests.prune(now);
+        self.standing.prune(now);
+    }
+}
+
+/// Whether the log may have lost the records that spent an approval or a grant.
+fn voids_approvals(event: &Event) -> bool {
+    matches!(event, Event::GapAccepted { .. } | Event::KeyRotated { endorsement: None, .. })
+}

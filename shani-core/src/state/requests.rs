@@ -1,0 +1,227 @@
+//! Requests for approval, from opening to closing.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Subject, voids_approvals};
+use crate::{
+    audit::{Act, Event, Person, Record, RequestRecord, Signed, Terms},
+    clock::after,
+    digest::Digest,
+    id::RequestId,
+};
+
+/// Older requests are found in the audit log.
+const CLOSED_KEPT: usize = 256;
+
+/// The open requests, the latest closed ones, and the denials that still stand.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Requests {
+    open: HashMap<RequestId, RequestState>,
+    by_proposal: HashMap<Digest, RequestId>,
+    by_expiry: BTreeSet<(Timestamp, RequestId)>,
+    closed: VecDeque<RequestState>,
+    refusals: HashMap<Digest, Refusal>,
+}
+
+/// A request without its call, which may be large and stays in the log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RequestState {
+    /// Its id.
+    pub id: RequestId,
+    /// The record that holds the call.
+    pub seq: u64,
+    /// Who called what.
+    pub subject: Subject,
+    /// The hash of the call.
+    pub proposal_hash: Digest,
+    /// The hash of the call without its evidence.
+    pub action: Digest,
+    /// The hash of the tool's description.
+    pub description_hash: Digest,
+    /// What it takes.
+    pub terms: Terms,
+    /// When it was opened.
+    pub opened_at: Timestamp,
+    /// When it, or its latest approval, runs out.
+    pub expires_at: Timestamp,
+    /// The approvals given. Whether each still counts is judged when it is spent.
+    pub approvals: Vec<Answer>,
+    /// The request that a person approved in place of this one.
+    pub amended_to: Option<RequestId>,
+    /// The request that this one replaces.
+    pub amends: Option<RequestId>,
+    /// How it ended.
+    pub closure: Option<Closure>,
+}
+
+/// A person's approval or denial.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// Who gave it.
+    pub by: Person,
+    /// Their note.
+    pub note: String,
+    /// When.
+    pub at: Timestamp,
+}
+
+/// How a request ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Closure {
+    /// A call ran on it.
+    Spent,
+    /// A person said no.
+    Refused(Answer),
+    /// The policy or the kill switch denied the call after all.
+    Denied,
+    /// Time ran out.
+    Expired,
+    /// It was voided, or its replacement has ended.
+    Void,
+}
+
+/// A person's denial, which answers identical calls too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    /// The denial.
+    pub answer: Answer,
+    /// When identical calls may ask again.
+    pub until: Timestamp,
+}
+
+impl Requests {
+    /// An open request, or one that closed lately.
+    pub fn get(&self, id: &RequestId) -> Option<&RequestState> {
+        self.open.get(id).or_else(|| self.closed.iter().find(|request| request.id == *id))
+    }
+
+    /// The open requests, in no order. Some may be overdue.
+    pub fn open(&self) -> impl ExactSizeIterator<Item = &RequestState> {
+        self.open.values()
+    }
+
+    /// The open requests, and those that closed lately.
+    pub fn known(&self) -> impl Iterator<Item = &RequestState> {
+        self.open().chain(&self.closed)
+    }
+
+    /// The open request for this exact call.
+    pub fn for_proposal(&self, hash: &Digest) -> Option<&RequestState> {
+        self.open.get(self.by_proposal.get(hash)?)
+    }
+
+    /// The open request that has been overdue the longest.
+    pub fn overdue(&self, now: Timestamp) -> Option<RequestId> {
+        self.by_expiry.first().filter(|(expires_at, _)| *expires_at <= now).map(|(_, id)| *id)
+    }
+
+    /// The denial that stands for this call, whatever its evidence.
+    pub fn refusal(&self, action: &Digest, now: Timestamp) -> Option<&Refusal> {
+        self.refusals.get(action).filter(|refusal| now < refusal.until)
+    }
+
+    pub(super) fn apply(&mut self, seq: u64, record: &Record) {
+        match &record.event {
+            Event::Requested(request) => self.insert(seq, record, request),
+            Event::Reopened { request, terms, kept } => self.renew(request, record.at, |request| {
+                request.terms = terms.clone();
+                request.approvals.retain(|approval| kept.contains(&approval.by.name));
+            }),
+            Event::Authorized(authorization) => self.close(authorization.request, Closure::Spent),
+            Event::Denied { request, .. } => self.close(*request, Closure::Denied),
+            Event::Expired { request } => self.close(Some(*request), Closure::Expired),
+            Event::Acted(signed) => self.answer(seq, record, signed),
+            event if voids_approvals(event) => {
+                for (_, id) in self.by_expiry.clone() {
+                    self.close(Some(id), Closure::Void);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn answer(&mut self, seq: u64, record: &Record, signed: &Signed) {
+        let at = record.at;
+        let answer = || Answer { by: signed.by.clone(), note: signed.note.clone(), at };
+        let seen = |id, hash: &Digest| self.open.get(id).filter(|it| it.proposal_hash == *hash);
+        match &signed.act {
+            Act::Approve { request, proposal_hash } if seen(request, proposal_hash).is_some() => {
+                self.renew(request, at, |request| {
+                    request.approvals.retain(|earlier| earlier.by.name != signed.by.name);
+                    request.approvals.push(answer());
+                });
+            }
+            Act::Deny { request, proposal_hash } => {
+                let Some(denied) = seen(request, proposal_hash) else { return };
+                let refusal = Refusal { answer: answer(), until: after(at, denied.terms.timeout) };
+                self.refusals.insert(denied.action, refusal);
+                self.close(Some(*request), Closure::Refused(answer()));
+            }
+            Act::Amend { request, replacement } if self.open.contains_key(request) => {
+                self.insert(seq, record, replacement);
+                self.refusals.remove(&replacement.action);
+                let opened_at = self.open.get(request).map_or(at, |original| original.opened_at);
+                self.renew(&replacement.id, at, |new| {
+                    // The evidence is as fresh as it was for the original.
+                    (new.opened_at, new.amends) = (opened_at, Some(*request));
+                    new.approvals = vec![answer()];
+                });
+                self.renew(request, at, |original| original.amended_to = Some(replacement.id));
+            }
+            _ => {}
+        }
+    }
+
+    fn insert(&mut self, seq: u64, record: &Record, request: &RequestRecord) {
+        let RequestRecord { id, proposal, action, description, terms } = request;
+        let proposal_hash = Digest::of(&[proposal.get().as_bytes()]);
+        self.close(self.by_proposal.get(&proposal_hash).copied(), Closure::Void);
+        self.close(Some(*id), Closure::Void);
+        let request = RequestState {
+            id: *id,
+            seq,
+            subject: Subject::of(record),
+            proposal_hash,
+            action: *action,
+            description_hash: Digest::of(&[description.as_bytes()]),
+            terms: terms.clone(),
+            opened_at: record.at,
+            expires_at: after(record.at, terms.timeout),
+            approvals: Vec::new(),
+            amended_to: None,
+            amends: None,
+            closure: None,
+        };
+        self.by_proposal.insert(proposal_hash, *id);
+        self.by_expiry.insert((request.expires_at, *id));
+        self.open.insert(*id, request);
+    }
+
+    /// Changes an open request, and starts its time afresh.
+    fn renew(&mut self, id: &RequestId, at: Timestamp, change: impl FnOnce(&mut RequestState)) {
+        let Some(request) = self.open.get_mut(id) else { return };
+        change(request);
+        self.by_expiry.remove(&(request.expires_at, *id));
+        request.expires_at = after(at, request.terms.timeout);
+        self.by_expiry.insert((request.expires_at, *id));
+    }
+
+    fn close(&mut self, mut id: Option<RequestId>, mut closure: Closure) {
+        while let Some(mut request) = id.and_then(|id| self.open.remove(&id)) {
+            self.by_proposal.remove(&request.proposal_hash);
+            self.by_expiry.remove(&(request.expires_at, request.id));
+            // An amended request only points at its replacement, so it ends with it.
+            id = request.amends;
+            request.closure = Some(std::mem::replace(&mut closure, Closure::Void));
+            self.closed.truncate(CLOSED_KEPT - 1);
+            self.closed.push_front(request);
+        }
+    }
+
+    pub(super) fn prune(&mut self, now: Timestamp) {
+        self.refusals.retain(|_, refusal| now < refusal.until);
+    }
+}

@@ -1,0 +1,93 @@
+//! A store for tests, private to one gate.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, ControlFlow, RangeInclusive},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::{Order, Status, Store, StoreError, Writes};
+use crate::{audit::Entry, id::SessionId};
+
+/// A store in memory. Clones share it, and only one of them may write.
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+struct Contents {
+    entries: BTreeMap<u64, Entry>,
+    blobs: BTreeMap<String, Vec<u8>>,
+    writer: Option<SessionId>,
+}
+
+impl Store for Memory {
+    fn status(&mut self) -> Result<Status, StoreError> {
+        let last = self.0.lock().entries.values().next_back().map(|entry| (entry.seq, entry.hash));
+        Ok(Status { last, now: None })
+    }
+
+    fn begin(&mut self) -> Result<Status, StoreError> {
+        self.status()
+    }
+
+    fn commit(&mut self, writes: &Writes) -> Result<(), StoreError> {
+        let mut contents = self.0.lock();
+        contents.entries.extend(writes.entries.iter().map(|entry| (entry.seq, entry.clone())));
+        for (key, value) in &writes.blobs {
+            match value {
+                Some(value) => contents.blobs.insert(key.clone(), value.clone()),
+                None => contents.blobs.remove(key),
+            };
+        }
+        Ok(())
+    }
+
+    fn rollback(&mut self) {}
+
+    fn sync(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn entries(
+        &mut self,
+        range: RangeInclusive<u64>,
+        order: Order,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        // Copied out, because the visitor may use the gate.
+        let mut entries: Vec<_> =
+            self.0.lock().entries.range(range).map(|it| it.1.clone()).collect();
+        if order == Order::NewestFirst {
+            entries.reverse();
+        }
+        let _ = entries.into_iter().try_for_each(visit);
+        Ok(())
+    }
+
+    fn blobs(
+        &mut self,
+        from: &str,
+        until: &str,
+        visit: &mut dyn FnMut(&str, &[u8]) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        let contents = self.0.lock();
+        let onwards = contents.blobs.range::<str, _>((Bound::Included(from), Bound::Unbounded));
+        let mut blobs = onwards.take_while(|(key, _)| key.as_str() < until);
+        let _ = blobs.try_for_each(|(key, value)| visit(key, value));
+        Ok(())
+    }
+
+    fn attend(&mut self, session: SessionId) -> Result<(), StoreError> {
+        self.0.lock().writer = Some(session);
+        Ok(())
+    }
+
+    fn is_alive(&mut self, session: SessionId) -> Result<bool, StoreError> {
+        Ok(self.0.lock().writer == Some(session))
+    }
+}

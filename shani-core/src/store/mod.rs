@@ -1,0 +1,211 @@
+//! Persistence: an append-only log, and opaque blobs beside it.
+//!
+//! A back end holds no rule and is trusted with nothing. All governance state is folded from the
+//! signed log, above this interface.
+
+mod memory;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::{
+    collections::BTreeMap,
+    env, fmt,
+    ops::{ControlFlow, RangeInclusive},
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+
+pub use self::memory::Memory;
+use crate::{audit::Entry, digest::Digest, id::SessionId, policy::Durability};
+
+/// One connection to a store.
+///
+/// A call that fails leaves no transaction open, and the next call tries afresh.
+pub trait Store: Send {
+    /// Where the log ends, without taking a lock.
+    fn status(&mut self) -> Result<Status, StoreError>;
+
+    /// Becomes the store's only writer, until `commit` or `rollback`.
+    fn begin(&mut self) -> Result<Status, StoreError>;
+
+    /// Writes all of these or none, and ends the transaction. After an error it may be either.
+    fn commit(&mut self, writes: &Writes) -> Result<(), StoreError>;
+
+    /// Ends the transaction, if one is open, with nothing written.
+    fn rollback(&mut self);
+
+    /// Makes all commits so far survive a power loss.
+    fn sync(&mut self) -> Result<(), StoreError>;
+
+    /// Streams the entries in a range, in bounded memory, until `visit` breaks.
+    fn entries(
+        &mut self,
+        range: RangeInclusive<u64>,
+        order: Order,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<(), StoreError>;
+
+    /// Streams the blobs whose keys lie in `from..until`, in byte order, until `visit` breaks.
+    fn blobs(
+        &mut self,
+        from: &str,
+        until: &str,
+        visit: &mut dyn FnMut(&str, &[u8]) -> ControlFlow<()>,
+    ) -> Result<(), StoreError>;
+
+    /// Shows this session as alive for as long as this connection is.
+    fn attend(&mut self, session: SessionId) -> Result<(), StoreError>;
+
+    /// Whether some connection is attending as this session. No clock is involved.
+    fn is_alive(&mut self, session: SessionId) -> Result<bool, StoreError>;
+}
+
+impl dyn Store {
+    /// The entry at one place.
+    pub fn entry(&mut self, seq: u64) -> Result<Option<Entry>, StoreError> {
+        let mut found = None;
+        self.entries(seq..=seq, Order::OldestFirst, &mut |entry| {
+            found = Some(entry);
+            ControlFlow::Break(())
+        })?;
+        Ok(found)
+    }
+
+    /// The blob under one key.
+    pub fn blob(&mut self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let mut found = None;
+        self.blobs(key, &format!("{key}\u{1}"), &mut |_, value| {
+            found = Some(value.to_vec());
+            ControlFlow::Break(())
+        })?;
+        Ok(found)
+    }
+
+    /// Streams the blobs whose keys start with `prefix`.
+    pub fn blobs_under(
+        &mut self,
+        prefix: &str,
+        visit: &mut dyn FnMut(&str, &[u8]) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        self.blobs(prefix, &format!("{prefix}{}", char::MAX), visit)
+    }
+}
+
+/// The end of the log, and the time.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// The last entry's place and hash.
+    pub last: Option<(u64, Digest)>,
+    /// The store's own clock, if it has one. Hosts need not agree about the time.
+    pub now: Option<Timestamp>,
+}
+
+/// What one commit writes.
+#[derive(Debug, Default)]
+pub struct Writes {
+    /// Entries to append.
+    pub entries: Vec<Entry>,
+    /// Blobs to put or, with `None`, to delete. Keys hold no control characters.
+    pub blobs: BTreeMap<String, Option<Vec<u8>>>,
+}
+
+/// The direction of a scan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// From the start of the range.
+    OldestFirst,
+    /// From its end.
+    NewestFirst,
+}
+
+/// A store that cannot be read or written, with what to do about it. It holds no password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the store at {location} {problem}")]
+pub struct StoreError {
+    location: String,
+    problem: String,
+}
+
+impl StoreError {
+    pub(crate) fn new(location: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self { location: location.to_string(), problem: problem.to_string() }
+    }
+}
+
+/// Where a store is. Its `Display` holds no password.
+#[derive(Clone)]
+pub enum Location {
+    /// A folder with a SQLite database in it.
+    Folder(PathBuf),
+    /// This process's memory.
+    Memory(Memory),
+}
+
+impl Location {
+    /// The store that `SHANI_STORE` names, or else the policy's, which is relative to `base`.
+    pub fn configured(in_policy: &str, base: &Path) -> Result<Self, StoreError> {
+        match env::var_os("SHANI_STORE").filter(|store| !store.is_empty()) {
+            Some(store) => Self::parse(&store.to_string_lossy(), Path::new("")),
+            None => Self::parse(in_policy, base),
+        }
+    }
+
+    /// A URL, or a folder relative to `base`.
+    pub fn parse(text: &str, base: &Path) -> Result<Self, StoreError> {
+        if let Some((scheme, _)) = text.split_once("://") {
+            let problem = "is of a kind that this build of shani does not support";
+            return Err(StoreError::new(format_args!("{scheme}://…"), problem));
+        }
+        let folder = std::path::absolute(base.join(text));
+        folder.map(Self::Folder).map_err(|error| StoreError::new(text, error))
+    }
+
+    /// Connects, making the store if there is none.
+    pub fn create(&self, durability: Durability) -> Result<Box<dyn Store>, StoreError> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Folder(folder) => Ok(Box::new(sqlite::Sqlite::create(folder, durability)?)),
+            #[cfg(not(feature = "sqlite"))]
+            Self::Folder(_) => {
+                let _ = durability;
+                Err(StoreError::new(self, "needs shani's `sqlite` feature"))
+            }
+            Self::Memory(memory) => Ok(Box::new(memory.clone())),
+        }
+    }
+
+    /// Connects without making anything. A store that does not exist yet reads as empty.
+    pub fn open(&self) -> Result<Box<dyn Store>, StoreError> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Folder(folder) => Ok(Box::new(sqlite::Sqlite::open(folder))),
+            _ => self.create(Durability::Disk),
+        }
+    }
+
+    /// Whether every process that uses the store runs on this machine.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Folder(_) | Self::Memory(_))
+    }
+
+    /// One name for the place, however it was reached.
+    pub(crate) fn canonical_name(&self) -> String {
+        let Self::Folder(folder) = self else { return self.to_string() };
+        // The folder itself may have been deleted.
+        let resolved = folder.ancestors().find_map(|above| {
+            let below = folder.strip_prefix(above).ok()?;
+            Some(above.canonicalize().ok()?.join(below).components().collect::<PathBuf>())
+        });
+        resolved.as_ref().unwrap_or(folder).display().to_string()
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Memory(_) => f.write_str("memory"),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Making and opening the database file.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::Fault;
+use crate::{policy::Durability, private_fs};
+
+pub const FILE_NAME: &str = "store.sqlite";
+
+/// Each step takes the schema from the version that is its index to the next.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE entries (
+        seq INTEGER PRIMARY KEY CHECK (seq > 0),
+        hash BLOB NOT NULL,
+        signer BLOB,
+        signature BLOB,
+        body TEXT NOT NULL
+    );
+    CREATE TABLE blobs (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+"];
+
+pub struct Database {
+    connection: Connection,
+    path: PathBuf,
+    identity: Option<(u64, u64)>,
+}
+
+impl Database {
+    /// Gives `None` if there is no database and none is to be made.
+    pub fn connect(
+        folder: &Path,
+        durability: Durability,
+        create: bool,
+    ) -> Result<Option<Self>, Fault> {
+        let path = folder.join(FILE_NAME);
+        let exists = match fs::metadata(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => false,
+            found => found.map(|_| true)?,
+        };
+        if !exists && !create {
+            return Ok(None);
+        }
+        // Switching to a write-ahead log does not wait for rivals, so they take turns.
+        let turn = create.then(|| private_fs::open(&folder.join("open.lock"))).transpose()?;
+        turn.as_ref().map(fs::File::lock).transpose()?;
+        if create && !path.exists() {
+            private_fs::write_unless_present(&folder.join(".gitignore"), b"*\n")?;
+            private_fs::write_unless_present(&path, b"")?;
+        }
+
+        let identity = identity(&path);
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(&path, flags)?;
+        connection.busy_handler(Some(wait_for_writer))?;
+        connection.execute_batch(match durability {
+            Durability::Disk => "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
+            Durability::Process => "PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON",
+        })?;
+        match version(&connection)? {
+            0 if !create => return Ok(None),
+            version if version < MIGRATIONS.len() => migrate(&connection)?,
+            _ => {}
+        }
+        Ok(Some(Self { connection, path, identity }))
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// Whether the path still leads to the file that is open.
+    pub fn is_in_place(&self) -> bool {
+        identity(&self.path) == self.identity
+    }
+}
+
+fn version(db: &Connection) -> Result<usize, Fault> {
+    let version: u32 = db.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+    usize::try_from(version).ok().filter(|&it| it <= MIGRATIONS.len()).ok_or(Fault::Newer(version))
+}
+
+fn migrate(db: &Connection) -> Result<(), Fault> {
+    db.query_row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
+    db.execute_batch("BEGIN IMMEDIATE")?;
+    MIGRATIONS[version(db)?..].iter().try_for_each(|step| db.execute_batch(step))?;
+    Ok(db.execute_batch(&format!("PRAGMA user_version = {}; COMMIT", MIGRATIONS.len()))?)
+}
+
+/// Polls briskly for about five seconds. SQLite's own back-off would starve behind a busy writer.
+fn wait_for_writer(tries: i32) -> bool {
+    thread::sleep(Duration::from_micros(if tries < 1000 { 100 } else { 1000 }));
+    tries < 5500
+}
+
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Elsewhere an open file can be neither deleted nor replaced.
+#[cfg(not(unix))]
+fn identity(_: &Path) -> Option<(u64, u64)> {
+    None
+}

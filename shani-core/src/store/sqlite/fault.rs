@@ -1,0 +1,56 @@
+//! SQLite's errors, in words that say what to do.
+
+use std::{fmt, io};
+
+use rusqlite::ErrorCode;
+
+pub enum Fault {
+    Sqlite(rusqlite::Error),
+    Io(io::Error),
+    Malformed,
+    Newer(u32),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        match error {
+            rusqlite::Error::FromSqlConversionFailure(..)
+            | rusqlite::Error::InvalidColumnType(..) => Self::Malformed,
+            error => Self::Sqlite(error),
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+const RESTORE: &str = "restore it from a backup and run `shani audit accept`";
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(error) => match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                    f.write_str("is locked: close the program that is holding it")
+                }
+                Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
+                    f.write_str("is read-only or closed to this user: check its permissions")
+                }
+                Some(ErrorCode::DiskFull) => f.write_str("is full: free some space"),
+                Some(ErrorCode::SystemIoFailure) => {
+                    write!(f, "cannot be written or read ({error}): check the disk and its space")
+                }
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                    write!(f, "is corrupt ({error}): {RESTORE}")
+                }
+                _ => write!(f, "cannot be used: {error}"),
+            },
+            Self::Io(error) => write!(f, "cannot be used: {error}"),
+            Self::Malformed => write!(f, "holds a row that shani did not write: {RESTORE}"),
+            Self::Newer(version) => write!(f, "is in format {version}, which needs a newer shani"),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The default store: one SQLite database in a private folder, shared by any number of processes.
+
+mod database;
+mod fault;
+mod presence;
+
+use std::{
+    fs::File,
+    ops::{ControlFlow, RangeInclusive},
+    path::{Path, PathBuf},
+};
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use self::{database::Database, fault::Fault, presence::Presence};
+use super::{Order, Status, Store, StoreError, Writes};
+use crate::{
+    audit::{Entry, Seal},
+    did::{Did, Signature},
+    digest::Digest,
+    id::SessionId,
+    policy::Durability,
+};
+
+pub(super) struct Sqlite {
+    folder: PathBuf,
+    durability: Durability,
+    creates: bool,
+    database: Option<Database>,
+    presence: Option<Presence>,
+}
+
+impl Sqlite {
+    pub fn create(folder: &Path, durability: Durability) -> Result<Self, StoreError> {
+        let mut store = Self { durability, creates: true, ..Self::open(folder) };
+        store.status()?;
+        Ok(store)
+    }
+
+    pub fn open(folder: &Path) -> Self {
+        let (folder, durability) = (folder.to_owned(), Durability::Disk);
+        Self { folder, durability, creates: false, database: None, presence: None }
+    }
+
+    /// Connects again if the file was deleted or replaced, since writes to it would be lost.
+    fn connect(&mut self) -> Result<(), StoreError> {
+        if self.database.as_ref().is_some_and(Database::is_in_place) {
+            return Ok(());
+        }
+        self.database = None;
+        let database = Database::connect(&self.folder, self.durability, self.creates);
+        self.database = database.map_err(|fault| self.error(&fault))?;
+        match self.presence.as_ref().filter(|presence| !presence.is_in_place()) {
+            Some(presence) => self.attend(presence.session()),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs statements. With no database yet, there is nothing to read.
+    fn run<T: Default>(
+        &mut self,
+        statements: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, StoreError> {
+        if self.database.is_none() {
+            self.connect()?;
+        }
+        let Some(database) = &self.database else { return Ok(T::default()) };
+        statements(database.connection()).map_err(|fault| {
+            self.rollback();
+            self.error(&fault)
+        })
+    }
+
+    fn error(&self, fault: &Fault) -> StoreError {
+        StoreError::new(self.folder.display(), fault)
+    }
+}
+
+impl Store for Sqlite {
+    fn status(&mut self) -> Result<Status, StoreError> {
+        self.connect()?;
+        Ok(Status { last: self.run(last)?, now: None })
+    }
+
+    fn begin(&mut self) -> Result<Status, StoreError> {
+        self.connect()?;
+        let last = self.run(|db| execute(db, "BEGIN IMMEDIATE").and_then(|()| last(db)))?;
+        Ok(Status { last, now: None })
+    }
+
+    fn commit(&mut self, writes: &Writes) -> Result<(), StoreError> {
+        if self.database.is_none() {
+            return Err(StoreError::new(self.folder.display(), "does not exist"));
+        }
+        self.run(|db| {
+            if !writes.entries.is_empty() {
+                let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
+                for Entry { seq, hash, seal, body } in &writes.entries {
+                    let signer = seal.map(|seal| seal.signer.0);
+                    let signature = seal.map(|seal| seal.signature.0);
+                    insert.execute(params![integer(*seq), hash.0, signer, signature, body])?;
+                }
+            }
+            for (key, value) in &writes.blobs {
+                match value {
+                    Some(value) => db.prepare_cached(PUT_BLOB)?.execute(params![key, value])?,
+                    None => db.prepare_cached("DELETE FROM blobs WHERE key = ?")?.execute([key])?,
+                };
+            }
+            execute(db, "COMMIT")
+        })
+    }
+
+    fn rollback(&mut self) {
+        let db = self.database.as_ref().map(Database::connection);
+        if db.is_some_and(|db| !db.is_autocommit() && execute(db, "ROLLBACK").is_err()) {
+            // Closing the connection ends the transaction too.
+            self.database = None;
+        }
+    }
+
+    fn sync(&mut self) -> Result<(), StoreError> {
+        // A commit is in the write-ahead log, or in a checkpoint, which is always synced.
+        // SQLite holds no lock on this file that closing it could release.
+        let log = self.folder.join(format!("{}-wal", database::FILE_NAME));
+        let synced = File::options().write(true).open(log).and_then(|log| log.sync_data());
+        synced.map_err(|error| self.error(&error.into()))
+    }
+
+    fn entries(
+        &mut self,
+        range: RangeInclusive<u64>,
+        order: Order,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        self.run(|db| {
+            let mut select = db.prepare_cached(match order {
+                Order::OldestFirst => {
+                    "SELECT * FROM entries WHERE seq BETWEEN ? AND ? ORDER BY seq"
+                }
+                Order::NewestFirst => {
+                    "SELECT * FROM entries WHERE seq BETWEEN ? AND ? ORDER BY seq DESC"
+                }
+            })?;
+            let mut rows = select.query([integer(*range.start()), integer(*range.end())])?;
+            while let Some(row) = rows.next()? {
+                if visit(entry(row)?).is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn blobs(
+        &mut self,
+        from: &str,
+        until: &str,
+        visit: &mut dyn FnMut(&str, &[u8]) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        self.run(|db| {
+            let sql = "SELECT key, value FROM blobs WHERE key >= ? AND key < ? ORDER BY key";
+            let mut select = db.prepare_cached(sql)?;
+            let mut rows = select.query([from, until])?;
+            while let Some(row) = rows.next()? {
+                let (key, value) = (row.get_ref(0)?.as_str(), row.get_ref(1)?.as_bytes());
+                let (Ok(key), Ok(value)) = (key, value) else { return Err(Fault::Malformed) };
+                if visit(key, value).is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn attend(&mut self, session: SessionId) -> Result<(), StoreError> {
+        self.presence = None;
+        let presence = Presence::announce(&self.folder, session);
+        self.presence = Some(presence.map_err(|error| self.error(&error.into()))?);
+        Ok(())
+    }
+
+    fn is_alive(&mut self, session: SessionId) -> Result<bool, StoreError> {
+        presence::is_alive(&self.folder, session).map_err(|error| self.error(&error.into()))
+    }
+}
+
+const PUT_BLOB: &str =
+    "INSERT INTO blobs VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+
+fn execute(db: &Connection, sql: &str) -> Result<(), Fault> {
+    db.prepare_cached(sql)?.execute([])?;
+    Ok(())
+}
+
+fn last(db: &Connection) -> Result<Option<(u64, Digest)>, Fault> {
+    let mut select =
+        db.prepare_cached("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")?;
+    Ok(select.query_row([], |row| Ok((seq(row)?, Digest(row.get(1)?)))).optional()?)
+}
+
+fn entry(row: &Row<'_>) -> Result<Entry, Fault> {
+    let seal = match (row.get(2)?, row.get(3)?) {
+        (Some(signer), Some(bytes)) => {
+            Some(Seal { signer: Did(signer), signature: Signature(bytes) })
+        }
+        (None, None) => None,
+        _ => return Err(Fault::Malformed),
+    };
+    Ok(Entry { seq: seq(row)?, hash: Digest(row.get(1)?), seal, body: row.get(4)? })
+}
+
+fn seq(row: &Row<'_>) -> rusqlite::Result<u64> {
+    Ok(row.get::<_, i64>(0)?.try_into().unwrap_or(0))
+}
+
+fn integer(seq: u64) -> i64 {
+    seq.try_into().unwrap_or(i64::MAX)
+}

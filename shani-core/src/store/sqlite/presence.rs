@@ -1,0 +1,62 @@
+//! Which sessions are alive. Each holds a file lock, which dies with its process.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+};
+
+use crate::{id::SessionId, private_fs};
+
+const FOLDER: &str = "sessions";
+
+pub struct Presence {
+    session: SessionId,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Presence {
+    pub fn announce(store: &Path, session: SessionId) -> io::Result<Self> {
+        let folder = store.join(FOLDER);
+        // In turns, so that nobody clears a file away between its making and its locking.
+        let turn = private_fs::open(&store.join("open.lock"))?;
+        turn.lock()?;
+        for other in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if matches!(is_locked(&other.path()), Ok(false)) {
+                let _ = fs::remove_file(other.path());
+            }
+        }
+        let path = folder.join(session.to_string());
+        let lock = private_fs::open(&path)?;
+        lock.lock()?;
+        Ok(Self { session, path, _lock: lock })
+    }
+
+    pub fn session(&self) -> SessionId {
+        self.session
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.path.exists()
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+pub fn is_alive(store: &Path, session: SessionId) -> io::Result<bool> {
+    is_locked(&store.join(FOLDER).join(session.to_string()))
+}
+
+fn is_locked(path: &Path) -> io::Result<bool> {
+    match File::open(path).map_err(TryLockError::Error).and_then(|file| file.try_lock_shared()) {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
