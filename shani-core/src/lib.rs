@@ -58,6 +58,8 @@ pub mod office;
 #[cfg(feature = "runtime")]
 pub mod operator;
 #[cfg(feature = "runtime")]
+pub mod review;
+#[cfg(feature = "runtime")]
 pub mod testing;
 #[cfg(feature = "runtime")]
 pub mod tracker;

@@ -18,6 +18,7 @@ use crate::{
     office::{LivePolicy, Office, Site},
     operator::Approvals,
     policy::{self, Policy},
+    review,
     store::{Location, Memory},
 };
 
@@ -100,6 +101,7 @@ impl GateBuilder {
         if site.policy.current()?.channels().terminal {
             channels.push(Box::new(Terminal));
         }
+        review::warn_of_clashes(&*site.policy.current()?);
         Gate::start(site, Clock::default(), channels, None)
     }
 }
@@ -142,6 +144,7 @@ impl Gate {
         let opening = gate.clone();
         gate.ledger().commit(move |txn| {
             opening.record_policy(txn);
+            review::publish_linked(txn)?;
             watch::expire_overdue(txn);
             watch::mark_lost(txn)
         })??;

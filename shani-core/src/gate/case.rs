@@ -9,7 +9,7 @@ use crate::{
     id::DecisionId,
     monitor::Control,
     policy::{Denial, EvidenceSource, Policy},
-    proposal::{Call, Proposal},
+    proposal::{Call, Evidence, Proposal},
 };
 
 const EVIDENCE_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
@@ -39,29 +39,30 @@ impl Case {
 
     /// Checks the evidence's signatures, which is slow enough to keep off the writer.
     pub fn provenance(&self, policy: &Policy) -> Vec<Provenance> {
-        let target = self.call.target_text().unwrap_or_default();
         let items = self.call.evidence_items().iter();
-        items
-            .map(|item| match policy.evidence_source(&item.source) {
-                Some(EvidenceSource::Unsigned) => Provenance::HostCode,
-                Some(EvidenceSource::Signed(key)) => {
-                    item.attested_at(&key, target).map_or(Provenance::Unknown, Provenance::Signed)
-                }
-                None => Provenance::Unknown,
-            })
-            .collect()
+        items.map(|item| Provenance::of(item, self.call.target_text(), policy)).collect()
     }
 }
 
 /// What stands behind an item of evidence.
 #[derive(Clone, Copy)]
-pub(super) enum Provenance {
+pub(crate) enum Provenance {
     Unknown,
     HostCode,
     Signed(Timestamp),
 }
 
 impl Provenance {
+    pub fn of(item: &Evidence, target: Option<&str>, policy: &Policy) -> Self {
+        match policy.evidence_source(&item.source) {
+            Some(EvidenceSource::Unsigned) => Self::HostCode,
+            Some(EvidenceSource::Signed(key)) => item
+                .attested_at(&key, target.unwrap_or_default())
+                .map_or(Self::Unknown, Self::Signed),
+            None => Self::Unknown,
+        }
+    }
+
     pub fn counts_at(self, opened_at: Timestamp) -> bool {
         match self {
             Self::Unknown => false,

@@ -15,6 +15,10 @@ pub struct Linked {
     pub location: &'static str,
     /// The names of the arguments that it records.
     pub parameters: &'static [&'static str],
+    /// Whether it has the `target` option.
+    pub has_target: bool,
+    /// Whether it has the `evidence` option.
+    pub has_evidence: bool,
 }
 
 inventory::collect!(Linked);

@@ -16,6 +16,7 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
+pub(crate) use self::case::Provenance;
 pub use self::{
     agent::Agent,
     attempt::{Admission, Attempt, blocking},

@@ -12,9 +12,11 @@ use super::{Gate, Inner, permit::Report};
 use crate::{
     Error,
     audit::{Event, Outcome},
+    digest::Digest,
     id::SessionId,
     ledger::Txn,
     operator::Progress,
+    review,
 };
 
 const TICK: Duration = Duration::from_millis(25);
@@ -29,12 +31,13 @@ pub(super) fn start(gate: &Gate) -> Result<(), Error> {
 
 fn watch(gate: &Weak<Inner>) {
     let mut is_failing = false;
+    let mut reviewed = gate.upgrade().and_then(|gate| *gate.recorded.lock());
     for tick in (0..TICKS_PER_SECOND).cycle() {
         thread::sleep(TICK);
         let Some(gate) = gate.upgrade().map(Gate) else { return };
         gate.0.signals.waiters.wake_overdue();
         if tick.is_multiple_of(TICKS_PER_ROUND) {
-            follow_policy(&gate);
+            follow_policy(&gate, &mut reviewed);
             gate.0.signals.board.patrol(gate.ledger());
         }
         if tick == 0 {
@@ -61,11 +64,14 @@ fn poll(gate: &Gate) -> Result<(), Error> {
     Ok(())
 }
 
-fn follow_policy(gate: &Gate) {
+fn follow_policy(gate: &Gate, reviewed: &mut Option<Digest>) {
     let policy = &gate.0.office.site.policy;
     policy.refresh();
     // Calls that are waiting sit out an invalid policy, so that a typo does not end them all.
     let Ok(policy) = policy.current() else { return };
+    if reviewed.replace(policy.hash()) != Some(policy.hash()) {
+        review::warn_of_clashes(&policy);
+    }
     if *gate.0.recorded.lock() != Some(policy.hash()) {
         let recording = gate.clone();
         drop(gate.ledger().submit(move |txn| recording.record_policy(txn)));

@@ -62,6 +62,12 @@ pub struct Decision {
     pub outcome: Result<Oversight, Denial>,
 }
 
+impl From<Denial> for Decision {
+    fn from(denial: Denial) -> Self {
+        Self { steps: Vec::new(), outcome: Err(denial) }
+    }
+}
+
 /// What it takes to authorize a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Oversight {

@@ -2,10 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{
-    Decision, Denial, DenialCode, Exceeded, Facts, Policy, ToolShape, error::nearest,
-    file::Fraction,
-};
+use super::{Decision, Facts, Policy, ToolShape, error::nearest, file::Fraction};
 use crate::{
     canonical::Value,
     declaration::{BlastRadius, Declaration},
@@ -87,7 +84,7 @@ impl Policy {
         let target = match in_policy.filter(|_| call.target.is_none()) {
             Some(tool) => match tool.target(&call.arguments) {
                 Ok(target) => target,
-                Err(denial) => return Ok(Decision { steps: Vec::new(), outcome: Err(denial) }),
+                Err(denial) => return Ok(denial.into()),
             },
             None => call.target.clone(),
         };
@@ -102,30 +99,10 @@ impl Policy {
             trust: call.trust,
             ..Facts::new(agent, &declaration, &call.arguments)
         };
-        Ok(self.decide_unused(&facts))
-    }
-
-    /// The decision while no limit has been used at all, which one large call can still exceed.
-    fn decide_unused(&self, facts: &Facts<'_>) -> Decision {
-        let decision = self.decide(facts);
-        let charges = match self.charges(facts) {
-            _ if decision.outcome.is_err() => return decision,
-            Err(denial) => return Decision { outcome: Err(denial), ..decision },
-            Ok(charges) => charges,
-        };
-        let mut raised = None;
-        for charge in charges.iter().filter(|charge| charge.amount > charge.max) {
-            match charge.exceeded {
-                Exceeded::MinDsal(level) => raised = raised.max(Some((level, &*charge.limit))),
-                Exceeded::Deny => {
-                    let reason =
-                        format!("This call alone is more than limit `{}` allows", charge.limit);
-                    let denial = Denial::new(DenialCode::LimitExceeded, reason);
-                    return Decision { outcome: Err(denial), ..decision };
-                }
-            }
-        }
-        self.decide(&Facts { raised, ..*facts })
+        Ok(match self.first_use(&facts) {
+            Ok(raised) => self.decide(&Facts { raised, ..facts }),
+            Err(denial) => denial.into(),
+        })
     }
 
     fn undeclared(&self, tool: &str, declared: &[ToolShape]) -> String {

@@ -133,6 +133,33 @@ impl Policy {
         self.limits_for(&facts.declaration.name).filter_map(|it| charge(it).transpose()).collect()
     }
 
+    /// What the limits do to a call while their totals are zero, since one call can exceed them.
+    pub(super) fn first_use(&self, facts: &Facts<'_>) -> Result<Option<(Dsal, &str)>, Denial> {
+        let mut raised = None;
+        for Charge { limit, amount, max, exceeded, .. } in self.charges(facts)? {
+            match exceeded {
+                _ if amount <= max => {}
+                Exceeded::MinDsal(_) => raised = raised.max(self.raise_by(&limit, facts)),
+                Exceeded::Deny => {
+                    let reason =
+                        format!("Limit `{limit}` allows {max}, and this call alone is past it");
+                    return Err(Denial {
+                        code: DenialCode::LimitExceeded,
+                        reason,
+                        rules: vec![limit],
+                    });
+                }
+            }
+        }
+        Ok(raised)
+    }
+
+    /// The level that the named limit sets once it is exceeded, if it concerns this tool.
+    pub(super) fn raise_by(&self, name: &str, facts: &Facts<'_>) -> Option<(Dsal, &str)> {
+        let limit = self.limits_for(&facts.declaration.name).find(|it| &**it.name == name)?;
+        Some((limit.min_dsal?, &limit.name))
+    }
+
     pub(super) fn limits_for(&self, tool: &str) -> impl Iterator<Item = &Limit> + use<'_> {
         self.limit_index.candidates(&self.file.limits, tool)
     }

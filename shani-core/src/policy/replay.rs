@@ -20,7 +20,7 @@ pub struct Hidden<'a> {
 /// The answer depends on a redacted value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Undecidable {
-    /// The rules that need one. With none, it is the test for production.
+    /// The rules and limits that need one. With none, it is the test for production.
     pub rules: Vec<String>,
 }
 
@@ -35,17 +35,38 @@ impl fmt::Display for Undecidable {
 
 impl Policy {
     /// Judges a recorded call, or says why that takes a value which the record hides.
+    ///
+    /// A limit counts as exceeded if it was then, or if this call alone exceeds it.
     pub fn decide_recorded(
         &self,
         facts: &Facts<'_>,
         hidden: Hidden<'_>,
     ) -> Result<Decision, Undecidable> {
-        if !hidden.target && !facts.arguments.holds_redacted() {
+        let blind = Blind::ToRedacted { target: hidden.target };
+        let hides_any = hidden.target || facts.arguments.holds_redacted();
+        let limits = self.limits_for(&facts.declaration.name).filter(|limit| {
+            let (selector, sum) = (limit.selector(), limit.sum.as_ref());
+            hides_any
+                && selector.outlook(facts, blind) != Outlook::of(false)
+                && selector.when.into_iter().chain(sum).any(|it| it.is_blind(facts, blind))
+        });
+        let mut rules: Vec<_> = limits.map(|limit| limit.name.to_string()).collect();
+        let raised = match rules.is_empty().then(|| self.first_use(facts)).transpose() {
+            Ok(raised) => raised.flatten(),
+            Err(denial) => return Ok(denial.into()),
+        };
+        let exceeded = hidden.steps.iter().find_map(|step| match step {
+            Step::Limit(name, _) => self.raise_by(name, facts),
+            _ => None,
+        });
+        let facts = &Facts { raised: raised.max(exceeded), ..*facts };
+        if !hides_any {
             return Ok(self.decide(facts));
         }
-        let (mut situation, mut rules) = (self.before_rules(facts), Vec::new());
+
+        let mut situation = self.before_rules(facts);
         for rule in self.rules_for(&facts.declaration.name) {
-            match rule.selector().outlook(facts, Blind::ToRedacted { target: hidden.target }) {
+            match rule.selector().outlook(facts, blind) {
                 Outlook::FAILS => {
                     let fault = rule.selector().matches(facts).err().unwrap_or(Fault::Other);
                     situation.note(rule, Err(fault));

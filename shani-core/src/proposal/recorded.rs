@@ -51,6 +51,16 @@ impl Recorded {
         Ok(serde_json::from_str(text.get())?)
     }
 
+    /// Whether a secret was cut from the target.
+    pub fn hides_target(&self) -> bool {
+        self.target_digest.is_some()
+    }
+
+    /// Whether a secret was cut from the target or from any of the evidence.
+    pub fn hides_target_or_evidence(&self) -> bool {
+        self.hides_target() || self.evidence_digest.is_some()
+    }
+
     /// The proposal that a caller making this call would give.
     pub fn proposal(&self) -> Proposal {
         self.document().proposal()

@@ -54,6 +54,8 @@ impl Governed<'_> {
         let call = Ident::new("call", Span::mixed_site());
         let (declaration, description) = (self.declaration(), self.function.description());
         let names = self.arguments.iter().map(|Argument { cfg, name, .. }| quote!(#(#cfg)* #name));
+        let (has_target, has_evidence) =
+            (self.options.target.is_some(), self.options.evidence.is_some());
         let location = quote_spanned! {self.function.sig.ident.span()=>
             ::core::concat!(::core::file!(), ":", ::core::line!())
         };
@@ -85,6 +87,8 @@ impl Governed<'_> {
                 description: __SHANI_DESCRIPTION,
                 location: #location,
                 parameters: &[#(#names),*],
+                has_target: #has_target,
+                has_evidence: #has_evidence,
             });
             #[allow(unused_mut)]
             let mut #call = #private::call(&__SHANI_DECLARATION);

@@ -106,6 +106,11 @@ impl Expression {
         outlook(&self.tree, Some(&self.reads), facts, blind)
     }
 
+    /// Whether this reads anything that is unknown.
+    pub fn is_blind(&self, facts: &Facts<'_>, blind: Blind<'_>) -> bool {
+        blind.to_any(&self.reads, facts.arguments)
+    }
+
     /// An argument that the tool lacks, and without which this has no value whatever the call.
     pub fn always_misses(&self, shape: &ToolShape) -> Option<String> {
         always_misses(&self.tree, shape)
