@@ -5,6 +5,10 @@
 //!
 //! Start with [`governed`] and [`Gate`]. [`testing`] gives each test a gate of its own.
 
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
+
 pub use shani_core::{
     Error,
     ado::{Ado, Authority, InvalidAdo},

@@ -169,6 +169,9 @@ pub enum Error {
     /// A `Serialize` or `Display` implementation failed.
     #[error("it failed to serialize: {0}")]
     Unserializable(String),
+    /// The call does not fit its tool.
+    #[error("{0}")]
+    Unusable(String),
     /// An amendment is not possible.
     #[error("cannot set `{path}`: {reason}")]
     Unamendable {

@@ -72,8 +72,29 @@ impl Call {
     {
         self.attempt(|call| {
             let value = call.budget.encode(value);
-            call.insert(name, value, secrecy)
+            call.insert(escape_key(name.to_owned()), value, secrecy)
         })
+    }
+
+    /// Adds each member of an object as an argument. `null` counts as an empty object.
+    pub fn all_arguments<T>(&mut self, object: &T, secrecy: impl Fn(&str) -> Secrecy) -> &mut Self
+    where
+        T: Serialize + ?Sized,
+    {
+        // Which argument failed is not known here, so any may be a secret.
+        self.attempt(|call| match call.budget.encode(object).map_err(Error::about_a_secret)? {
+            Value::Null => Ok(()),
+            Value::Object(members) => members.into_iter().try_for_each(|(name, value)| {
+                let secrecy = secrecy(&name);
+                call.insert(name, Ok(value), secrecy)
+            }),
+            _ => Err(Error::Unusable("the arguments must be a JSON object".into())),
+        })
+    }
+
+    /// Keeps a fault that was met while the call was put together.
+    pub fn fail(&mut self, why: impl Into<String>) -> &mut Self {
+        self.attempt(|_| Err(Error::Unusable(why.into())))
     }
 
     /// Names what the call acts on.
@@ -186,23 +207,22 @@ impl Call {
 
     fn insert(
         &mut self,
-        name: &str,
+        name: String,
         value: Result<Value, Error>,
         secrecy: Secrecy,
     ) -> Result<(), Error> {
-        let hidden = secrecy.hides(name);
-        let named = |fault| Error::Argument { name: name.to_owned(), fault: Box::new(fault) };
+        let hidden = secrecy.hides(&name);
+        let named = |fault| Error::Argument { name: name.clone(), fault: Box::new(fault) };
         let value = value.map_err(|fault| match fault {
             fault if hidden => named(fault.about_a_secret()),
             Error::Unserializable(why) => named(Error::Unserializable(self.scrub(&why))),
             fault => named(fault),
         })?;
-        let key = escape_key(name.to_owned());
         if hidden {
-            self.redacted.insert(key.clone());
+            self.redacted.insert(name.clone());
         }
         if let Value::Object(arguments) = &mut self.arguments
-            && arguments.insert(key, value).is_some()
+            && arguments.insert(name.clone(), value).is_some()
         {
             return Err(named(Error::RepeatedKey));
         }

@@ -17,6 +17,8 @@ pub(super) struct Future {
     tail: Expr,
     /// `#[async_trait]` renames each pattern, and takes it apart inside the block.
     patterns: Vec<(Ident, Local)>,
+    /// The names that it gave to `_`.
+    wildcards: Vec<Ident>,
 }
 
 impl Future {
@@ -29,25 +31,20 @@ impl Future {
             let message = "this would run before the call is checked; move it into the async block";
             return Err(Error::new_spanned(early, message));
         }
-        let mut patterns = Vec::new();
-        *body = TokenStream::new();
-        for stmt in std::mem::take(&mut block.block.stmts) {
-            match renamed_pattern(&stmt, sig) {
-                Some(pattern) => patterns.push(pattern),
-                None => stmt.to_tokens(body),
-            }
-        }
-        Ok(Some(Self { items, tail, patterns }))
+        let mut renamed = Renamed { sig, patterns: Vec::new(), wildcards: Vec::new() };
+        renamed.visit_block_mut(&mut block.block);
+        *body = block.block.stmts.drain(..).map(Stmt::into_token_stream).collect();
+        let Renamed { patterns, wildcards, .. } = renamed;
+        Ok(Some(Self { items, tail, patterns, wildcards }))
     }
 
     /// The pattern that the user wrote for a parameter, or `None` if it was `_`.
     pub fn original<'a>(&'a self, pat: &'a Pat) -> Option<&'a Pat> {
         let Pat::Ident(name) = pat else { return Some(pat) };
-        let (_, local) = match self.patterns.iter().find(|(renamed, _)| *renamed == name.ident) {
-            Some(found) => found,
-            None => return (!is_positional(&name.ident)).then_some(pat),
-        };
-        Some(&local.pat)
+        match self.patterns.iter().find(|(renamed, _)| *renamed == name.ident) {
+            Some((_, local)) => Some(&local.pat),
+            None => (!self.wildcards.contains(&name.ident)).then_some(pat),
+        }
     }
 
     pub fn around(&self, statements: TokenStream) -> TokenStream {
@@ -82,20 +79,54 @@ fn calls(func: &Expr, ty: &str, function: &str) -> bool {
     segments.iter().rev().take(2).map(|segment| &segment.ident).eq([function, ty])
 }
 
-fn is_positional(ident: &Ident) -> bool {
-    ident.to_string().strip_prefix("__arg").is_some_and(|index| index.parse::<usize>().is_ok())
+/// Takes out the statements with which `#[async_trait]` undoes its renaming, so that they can go
+/// before the check. Another attribute may have wrapped them in blocks of its own.
+struct Renamed<'a> {
+    sig: &'a Signature,
+    patterns: Vec<(Ident, Local)>,
+    wildcards: Vec<Ident>,
 }
 
-/// Recognizes `let PATTERN = { let __arg1 = __arg1; __arg1 };`.
-fn renamed_pattern(stmt: &Stmt, sig: &Signature) -> Option<(Ident, Local)> {
-    let Stmt::Local(local) = stmt else { return None };
-    let Expr::Block(init) = &*local.init.as_ref()?.expr else { return None };
-    let [Stmt::Local(_), Stmt::Expr(Expr::Path(source), None)] = &init.block.stmts[..] else {
-        return None;
-    };
-    let source = source.path.get_ident().filter(|ident| is_positional(ident))?;
-    let is_source = |input: &FnArg| matches!(input, FnArg::Typed(typed) if matches!(&*typed.pat, Pat::Ident(it) if it.ident == *source));
-    sig.inputs.iter().any(is_source).then(|| (source.clone(), local.clone()))
+impl Renamed<'_> {
+    /// Recognizes `let PATTERN = { let __arg1 = __arg1; __arg1 };`, and `let __arg1 = __arg1;` for `_`.
+    fn take(&mut self, stmt: &Stmt) -> Option<()> {
+        let Stmt::Local(local) = stmt else { return None };
+        match &*local.init.as_ref()?.expr {
+            Expr::Block(init) => {
+                let [Stmt::Local(_), Stmt::Expr(last, None)] = &init.block.stmts[..] else {
+                    return None;
+                };
+                self.patterns.push((self.parameter(last)?, local.clone()));
+                Some(())
+            }
+            init => {
+                let name = self.parameter(init).filter(|name| binds(&local.pat, name))?;
+                self.wildcards.push(name);
+                None
+            }
+        }
+    }
+
+    fn parameter(&self, expr: &Expr) -> Option<Ident> {
+        let Expr::Path(expr) = expr else { return None };
+        let name = expr.path.get_ident().filter(|name| name.to_string().starts_with("__arg"))?;
+        let declares =
+            |input: &FnArg| matches!(input, FnArg::Typed(typed) if binds(&typed.pat, name));
+        self.sig.inputs.iter().any(declares).then(|| name.clone())
+    }
+}
+
+impl VisitMut for Renamed<'_> {
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        block.stmts.retain(|stmt| self.take(stmt).is_none());
+        visit_mut::visit_block_mut(self, block);
+    }
+
+    fn visit_item_mut(&mut self, _: &mut Item) {}
+}
+
+fn binds(pat: &Pat, name: &Ident) -> bool {
+    matches!(pat, Pat::Ident(pat) if pat.ident == *name)
 }
 
 /// A closure hides the caller of a `#[track_caller]` function, so it is read beforehand.

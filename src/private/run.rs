@@ -1,0 +1,177 @@
+//! A governed call, from the first decision to its recorded outcome.
+
+use std::pin::Pin;
+
+use shani_core::{
+    Error,
+    gate::{Admission, Agent, Attempt, Ending, Permit},
+    proposal::Call,
+};
+
+use super::Outcome;
+
+/// One call of a function that returns `R`. It holds no `R`, so it is `Send` whatever `R` is.
+pub struct Governed<R> {
+    stage: Stage,
+    outcome: Outcome<R>,
+    refuse: fn(Error) -> R,
+}
+
+/// Not generic, so that its code is compiled once and not for each governed function.
+enum Stage {
+    Undecided(Box<Attempt>),
+    Decided(Result<Admission, Error>),
+}
+
+impl Stage {
+    fn new(call: Call, description: &'static str, agent: Option<&Agent>, replay: bool) -> Self {
+        match Attempt::new(call, description, agent) {
+            Ok(mut attempt) => {
+                if replay {
+                    attempt.replayable();
+                }
+                Self::Undecided(Box::new(attempt))
+            }
+            Err(error) => Self::Decided(Err(error)),
+        }
+    }
+
+    async fn advance(&mut self) {
+        if let Self::Undecided(attempt) = self {
+            let step = attempt.advance().await;
+            self.take(step);
+        }
+    }
+
+    fn advance_blocking(&mut self) {
+        if let Self::Undecided(attempt) = self {
+            let step = attempt.advance_blocking();
+            self.take(step);
+        }
+    }
+
+    fn take(&mut self, step: Result<Option<Admission>, Error>) {
+        if let Some(decision) = step.transpose() {
+            *self = Self::Decided(decision);
+        }
+    }
+}
+
+impl<R> Governed<R> {
+    pub fn new(
+        call: Call,
+        description: &'static str,
+        agent: Option<&Agent>,
+        outcome: Outcome<R>,
+        refuse: fn(Error) -> R,
+    ) -> Self {
+        let stage = Stage::new(call, description, agent, outcome.is_replayable());
+        Self { stage, outcome, refuse }
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.stage, Stage::Undecided(_))
+    }
+
+    /// Ends the call if a guard that is stacked with `#[governed]` failed.
+    pub fn check(&mut self, guard: Result<(), Error>) {
+        self.stage.take(guard.map(|()| None));
+    }
+
+    /// Decides the call, or waits once.
+    pub fn advance(&mut self) -> impl Future<Output = ()> + Send {
+        self.stage.advance()
+    }
+
+    pub fn advance_blocking(&mut self) {
+        self.stage.advance_blocking();
+    }
+
+    pub fn run_blocking(self, body: impl FnOnce() -> R) -> R {
+        match self.permit() {
+            Ok((permit, outcome)) => finish_blocking(ran(permit.in_scope(body), &outcome, permit)),
+            Err(result) => result,
+        }
+    }
+
+    async fn run(self, body: impl Future<Output = R>) -> Ran<R> {
+        let (permit, outcome) = match self.permit() {
+            Ok(permitted) => permitted,
+            Err(result) => return (result, None),
+        };
+        let result = permit.scope(body).await;
+        ran(result, &outcome, permit)
+    }
+
+    /// The permit to run the body, or else what to return without running it.
+    fn permit(self) -> Result<(Permit, Outcome<R>), R> {
+        let unavailable =
+            |reason: &str| (self.refuse)(Error::Unavailable { reason: reason.into() });
+        match self.stage {
+            Stage::Decided(Ok(Admission::Run(permit))) => Ok((permit, self.outcome)),
+            Stage::Decided(Ok(Admission::Replay(json))) => {
+                Err(self.outcome.load(&json).unwrap_or_else(|| unavailable(RESULT_CHANGED)))
+            }
+            Stage::Decided(Err(error)) => Err((self.refuse)(error)),
+            Stage::Undecided(_) => Err(unavailable("the call was never decided")),
+        }
+    }
+}
+
+const RESULT_CHANGED: &str = "this call has already run, and its recorded result no longer fits \
+    the function's return type; restore the type, or start a new run";
+
+/// An async body. Its own `runner` applies if its result is `Send`, and else [`RunLocal`]'s does.
+pub struct Body<F>(pub F);
+
+impl<F: Future<Output: Send>> Body<F> {
+    pub fn runner(self) -> Runner<F, true> {
+        Runner(Box::pin(self.0))
+    }
+}
+
+pub trait RunLocal<F> {
+    fn runner(self) -> Runner<F, false>;
+}
+
+impl<F> RunLocal<F> for Body<F> {
+    fn runner(self) -> Runner<F, false> {
+        Runner(Box::pin(self.0))
+    }
+}
+
+/// The body is boxed, or each layer around it would add its whole size to the caller's future.
+pub struct Runner<F, const RESULT_IS_SEND: bool>(Pin<Box<F>>);
+
+impl<F: Future> Runner<F, true> {
+    pub async fn run(self, governed: Governed<F::Output>) -> F::Output {
+        let (result, unfinished) = governed.run(self.0).await;
+        if let Some((permit, ending)) = unfinished {
+            permit.finish(ending).await;
+        }
+        result
+    }
+}
+
+impl<F: Future> Runner<F, false> {
+    /// Holding the result across an `.await` would take `Send` from the whole future, so the
+    /// outcome is written synchronously.
+    pub async fn run(self, governed: Governed<F::Output>) -> F::Output {
+        finish_blocking(governed.run(self.0).await)
+    }
+}
+
+/// A result, and the outcome that is still to be written if a body gave it.
+type Ran<R> = (R, Option<(Permit, Ending)>);
+
+fn ran<R>(result: R, outcome: &Outcome<R>, permit: Permit) -> Ran<R> {
+    let ending = outcome.ending(&result, permit.wants_result());
+    (result, Some((permit, ending)))
+}
+
+fn finish_blocking<R>((result, unfinished): Ran<R>) -> R {
+    if let Some((permit, ending)) = unfinished {
+        permit.finish_blocking(ending);
+    }
+    result
+}
