@@ -1,6 +1,9 @@
 //! Telling people that a request is waiting.
 
 mod courier;
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod http;
 mod terminal;
 
 pub(crate) use self::courier::Courier;
