@@ -1,3 +1,79 @@
 //! The `shani` command.
 
-fn main() {}
+mod commands;
+mod context;
+mod output;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+use shani_core::{Error, operator::OperatorError, text::Plain};
+
+use crate::{
+    commands::{Command, Outcome},
+    context::{Context, Format},
+    output::BAD,
+};
+
+const NEGATIVE: u8 = 1;
+const ERROR: u8 = 2;
+
+/// Govern what AI agents do: answer their requests, stop them, and check the record.
+#[derive(Parser)]
+#[command(
+    name = "shani",
+    version,
+    after_help = "\
+Exit status: 0 for success, 1 for a negative verdict or a refusal, 2 for an error."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+impl Cli {
+    fn from_arguments() -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches()?;
+        let cli = Self::from_arg_matches(&matches)?;
+        if cli.context.format == Format::Markdown && matches.subcommand_name() != Some("diff") {
+            let message = "only `shani diff` writes markdown: use `--format text` or `json`";
+            return Err(Self::command().error(ErrorKind::InvalidValue, message));
+        }
+        Ok(cli)
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command, context } = Cli::from_arguments().unwrap_or_else(|error| error.exit());
+    match command.run(&context) {
+        Ok(Outcome::Success) => ExitCode::SUCCESS,
+        Ok(Outcome::Negative) => ExitCode::from(NEGATIVE),
+        Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => report(&error),
+    }
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    let (label, status) = match error.downcast_ref() {
+        Some(OperatorError::Refused(_)) => ("refused", NEGATIVE),
+        _ => ("error", ERROR),
+    };
+    let message = error.chain().map(describe).collect::<Vec<_>>().join(": ");
+    let lines: Vec<_> = message.lines().map(|line| Plain(line).to_string()).collect();
+    let message = lines.join("\n");
+    // A policy's diagnostic comes with a label of its own.
+    let message = message.strip_prefix("error: ").unwrap_or(&message);
+    let _ = writeln!(anstream::stderr(), "{BAD}{label}:{BAD:#} {message}");
+    ExitCode::from(status)
+}
+
+/// Leaves out the advice on retrying, which the gate words for a model.
+fn describe(cause: &(dyn std::error::Error + 'static)) -> String {
+    match (cause.downcast_ref(), cause.downcast_ref()) {
+        (Some(Error::Unavailable { reason }), _)
+        | (_, Some(OperatorError::Gate(Error::Unavailable { reason }))) => reason.clone(),
+        _ => cause.to_string(),
+    }
+}

@@ -30,7 +30,8 @@ impl Write for Escaping<'_, '_> {
     }
 }
 
-fn is_hidden(c: char) -> bool {
+/// Whether a character would act on a terminal, or go unseen.
+pub fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c,
             '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'

@@ -1,0 +1,132 @@
+//! `pending`, `show`, `approve` and `deny`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use shani_core::{
+    approval::{Request, RequestStatus},
+    canonical::Value,
+    text::Plain,
+};
+
+use super::Outcome;
+use crate::{
+    context::Context,
+    output::{BAD, Cell, DIM, GOOD, Out, Table, WARN, between, short},
+};
+
+/// List the calls that wait for a person
+#[derive(Args)]
+#[command(after_help = "Example:\n  shani pending --format json")]
+pub struct Pending {}
+
+impl Pending {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let requests = context.operator()?.pending()?;
+        context.print(&requests, |out| list(out, &requests))?;
+        Ok(Outcome::Success)
+    }
+}
+
+fn list(out: &mut Out, requests: &[Request]) -> io::Result<()> {
+    if requests.is_empty() {
+        return writeln!(out, "No request is waiting.");
+    }
+    let mut table = Table::new(["ID", "AGENT", "TOOL", "TARGET", "D-SAL", "APPROVALS", "LEFT", ""]);
+    for request in requests {
+        table.row([
+            Cell::styled(WARN, short(request.id)),
+            (&request.agent).into(),
+            (&request.tool).into(),
+            Cell::optional(request.target.as_ref()),
+            request.dsal.into(),
+            format!("{} of {}", request.approvals.len(), request.approvals_needed).into(),
+            between(Timestamp::now(), request.expires_at).into(),
+            Cell::styled(BAD, request.concern.as_deref().unwrap_or_default()),
+        ]);
+    }
+    table.write(out)?;
+    writeln!(out, "\n{DIM}Read a whole request with `shani show ID`.{DIM:#}")
+}
+
+/// Show the whole of a request: arguments, evidence, and why it has its level
+#[derive(Args)]
+#[command(after_help = "Example:\n  shani show 3f9a")]
+pub struct Show {
+    /// The request's id, or a unique prefix of it
+    id: String,
+}
+
+impl Show {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let request = context.operator()?.request(&self.id)?;
+        context.print(&request, |out| writeln!(out, "{request}"))?;
+        Ok(Outcome::Success)
+    }
+}
+
+/// Approve one exact call, once
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  shani approve 3f9a --note 'checked the dashboard'
+  shani approve 3f9a --set amount=50 --set order.currency=EUR")]
+pub struct Approve {
+    /// The request's id, or a unique prefix of it
+    id: String,
+    /// A note for the audit log
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Approve the call with this argument replaced. VALUE is JSON, or else plain text
+    #[arg(long, value_name = "NAME=VALUE", value_parser = replacement)]
+    set: Vec<(String, Value)>,
+}
+
+fn replacement(text: &str) -> Result<(String, Value), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as amount=50")?;
+    Ok((name.to_owned(), Value::parse(value).unwrap_or_else(|_| Value::String(value.to_owned()))))
+}
+
+impl Approve {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let (operator, note) = (context.operator()?, self.note.unwrap_or_default());
+        let request = match self.set.is_empty() {
+            true => operator.approve(&self.id, &note)?,
+            false => operator.amend(&self.id, self.set, &note)?,
+        };
+        context.print(&request, |out| {
+            writeln!(out, "{GOOD}Approved{GOOD:#} {}", summary(&request))?;
+            if request.status == RequestStatus::Pending {
+                writeln!(out, "It needs one more approver before it runs.")?;
+            }
+            Ok(())
+        })?;
+        Ok(Outcome::Success)
+    }
+}
+
+/// Deny a call. Identical calls get the same answer until the approval timeout has passed
+#[derive(Args)]
+#[command(after_help = "Example:\n  shani deny 3f9a --note 'drain the host first'")]
+pub struct Deny {
+    /// The request's id, or a unique prefix of it
+    id: String,
+    /// A note for the caller and the audit log
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+}
+
+impl Deny {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let request = context.operator()?.deny(&self.id, &self.note.unwrap_or_default())?;
+        context.print(&request, |out| writeln!(out, "{BAD}Denied{BAD:#} {}", summary(&request)))?;
+        Ok(Outcome::Success)
+    }
+}
+
+fn summary(Request { id, tool, target, agent, .. }: &Request) -> Plain<String> {
+    let target = target.as_ref().map(|target| format!(" on {target}")).unwrap_or_default();
+    Plain(format!("{}: {tool}{target}, for {agent}.", short(id)))
+}

@@ -1,0 +1,5 @@
+//! The `shani` binary, run as people run it.
+
+mod requests;
+#[allow(dead_code)]
+mod support;
