@@ -60,6 +60,8 @@ pub mod operator;
 #[cfg(feature = "runtime")]
 pub mod review;
 #[cfg(feature = "runtime")]
+pub mod runs;
+#[cfg(feature = "runtime")]
 pub mod testing;
 #[cfg(feature = "runtime")]
 pub mod tracker;

@@ -12,6 +12,7 @@ use crate::{
     id::{DecisionId, GrantId, RequestId},
     identity::{KeyPair, statement},
     policy::Glob,
+    trust::TrustEvent,
 };
 
 /// An act, and the signature of the person behind it or of the gate that vouches for them.
@@ -84,6 +85,8 @@ pub enum Act {
     Grant(Grant),
     /// Ends a standing grant.
     Revoke(GrantId),
+    /// Changes an agent's trust.
+    Trust(TrustEvent),
     /// Steers a running call.
     Intervene {
         /// The call's authorization.

@@ -13,6 +13,7 @@ use crate::{
     digest::Digest,
     id::{DecisionId, RequestId, SessionId, StoreId},
     policy::{Denial, Oversight, Step},
+    trust::{TrustEvent, TrustModel, TrustResult},
 };
 
 /// One event, and what it is filed under.
@@ -136,6 +137,19 @@ pub enum Event {
         decision: DecisionId,
         /// The host's account of it.
         summary: String,
+    },
+    /// Host code changed an agent's trust.
+    Trust(TrustEvent),
+    /// Host code changed how trust scores behave.
+    TrustModel(TrustModel),
+    /// A gate in a graph gave its verdict.
+    Judged {
+        /// The run.
+        run: String,
+        /// How many of its steps came before.
+        step: u64,
+        /// The verdict and its grounds.
+        result: Box<TrustResult>,
     },
     /// A person did something.
     Acted(Box<Signed>),

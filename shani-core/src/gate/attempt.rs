@@ -167,9 +167,10 @@ impl Attempt {
 
     /// The result of this call, if an earlier try at its visit completed it.
     fn recall(&mut self) -> Option<Vec<u8>> {
-        let Case { visit, proposal, call, .. } = &*self.case;
-        let hash = proposal.as_ref().ok()?.hash();
-        match visit.as_ref()?.recall(self.case.tool(), hash, self.replayable) {
+        let Case { visit, proposal, call, parent, .. } = &*self.case;
+        let (visit, hash) = (visit.as_ref()?, proposal.as_ref().ok()?.hash());
+        let enclosing = parent.as_ref().map(|parent| parent.ado.decision_id);
+        match visit.recall(call.declaration(), hash, self.replayable, enclosing) {
             Recall::Completed(result) => return Some(result),
             Recall::Begun(why) if !call.declaration().safe_to_repeat() => self.concern = Some(why),
             Recall::Begun(_) | Recall::Fresh => {}

@@ -122,6 +122,7 @@ impl Hearing {
             target: case.call.target_text(),
             evidence: case.call.evidence_items(),
             verified: &self.verified,
+            trust: Some(txn.state().trust.score(case.agent.id(), txn.now())),
             needs_person: self.concern.is_some(),
             ..Facts::new(case.agent.id(), case.call.declaration(), case.call.arguments())
         };

@@ -3,7 +3,8 @@
 use std::{cell::RefCell, sync::Arc};
 
 use crate::{
-    Error, ado::Ado, audit::Outcome, digest::Digest, id::DecisionId, ledger::Txn, task::Scoped,
+    Error, ado::Ado, audit::Outcome, declaration::Declaration, digest::Digest, id::DecisionId,
+    ledger::Txn, task::Scoped,
 };
 
 thread_local!(static CURRENT: RefCell<Option<Arc<dyn Visit>>> = const { RefCell::new(None) });
@@ -19,7 +20,14 @@ pub trait Visit: Send + Sync {
     fn parent(&self) -> Option<DecisionId>;
 
     /// What an earlier try at this visit did about this call. It is asked once for each call.
-    fn recall(&self, tool: &str, proposal_hash: Digest, replayable: bool) -> Recall;
+    /// `enclosing` is the authorization of the governed body that makes it.
+    fn recall(
+        &self,
+        tool: &Declaration,
+        proposal_hash: Digest,
+        replayable: bool,
+        enclosing: Option<DecisionId>,
+    ) -> Recall;
 
     /// Whether a call that needs a person should return `Pending` at once, so that the run parks.
     fn parks(&self) -> bool;
@@ -48,6 +56,13 @@ pub enum Recall {
     Completed(Vec<u8>),
     /// It, or one in its place, had begun. This tells the person who must approve the repeat.
     Begun(String),
+}
+
+impl dyn Visit {
+    /// The visit in scope, if there is one.
+    pub fn current() -> Option<Arc<Self>> {
+        VISIT.get()
+    }
 }
 
 /// Runs a future as a visit.

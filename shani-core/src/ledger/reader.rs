@@ -1,6 +1,9 @@
 //! Reading the state, and the parts of the store that it points to.
 
-use std::ops::ControlFlow;
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, ControlFlow},
+};
 
 use jiff::Timestamp;
 
@@ -49,13 +52,28 @@ impl Reader<'_> {
         }
     }
 
-    /// Streams the committed blobs whose keys start with `prefix`, in order.
+    /// Streams the blobs whose keys start with `prefix`, in order.
     pub fn blobs_under(
         &mut self,
         prefix: &str,
         mut visit: impl FnMut(&str, &[u8]) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        Ok(self.store.blobs_under(prefix, &mut visit)?)
+        let from = (Bound::Included(prefix), Bound::Unbounded);
+        let unwritten = self.unwritten.into_iter().flat_map(|it| it.blobs.range::<str, _>(from));
+        let mut unwritten = unwritten.take_while(|(key, _)| key.starts_with(prefix)).peekable();
+        if unwritten.peek().is_none() {
+            return Ok(self.store.blobs_under(prefix, &mut visit)?);
+        }
+        // Rare: an earlier job of this commit wrote among them.
+        let mut all = BTreeMap::new();
+        self.store.blobs_under(prefix, &mut |key, value| {
+            all.insert(key.to_owned(), Some(value.to_vec()));
+            ControlFlow::Continue(())
+        })?;
+        all.extend(unwritten.map(|(key, value)| (key.clone(), value.clone())));
+        let mut present = all.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        let _ = present.try_for_each(|(key, value)| visit(key, value));
+        Ok(())
     }
 
     /// An entry as it is stored now. Check it against a hash in the state before relying on it.

@@ -14,6 +14,7 @@ use crate::{
     ledger::Reader,
     policy::DenialCode,
     text::Plain,
+    trust::Verdict,
 };
 
 /// One thing that happened. Fields that do not apply are absent from its JSON.
@@ -142,6 +143,14 @@ statuses! {
     Granted = "GRANTED",
     /// A person ended one.
     Revoked = "REVOKED",
+    /// A trust score changed, or the way in which scores behave.
+    TrustChanged = "TRUST_CHANGED",
+    /// A gate in a graph passed.
+    GatePassed = "GATE_PASSED",
+    /// It asked for review.
+    GateReview = "GATE_REVIEW",
+    /// It failed.
+    GateFailed = "GATE_FAILED",
     /// The store was made.
     Created = "CREATED",
     /// A process opened the gate.
@@ -238,6 +247,17 @@ impl Action {
                 self.decision_id = Some(decision);
                 (Status::Completed, Some(summary))
             }
+            Event::Trust(event) => (Status::TrustChanged, Some(event.to_string())),
+            Event::TrustModel(model) => (Status::TrustChanged, Some(model.to_string())),
+            Event::Judged { run, step, result } => {
+                self.reason = Some(result.reason);
+                let status = match result.verdict {
+                    Verdict::Pass => Status::GatePassed,
+                    Verdict::Review => Status::GateReview,
+                    Verdict::Fail => Status::GateFailed,
+                };
+                (status, Some(format!("run {run} step {step}")))
+            }
             Event::Acted(signed) => self.describe_act(*signed),
             Event::Created { gate_key, replaces: None, .. } => {
                 (Status::Created, Some(format!("gate key {gate_key}")))
@@ -289,6 +309,10 @@ impl Action {
                 (Status::Granted, Some(format!("grant {id}, for {uses} calls of `{tool}`")))
             }
             Act::Revoke(id) => (Status::Revoked, Some(format!("grant {id}"))),
+            Act::Trust(event) => {
+                self.agent = Some(event.agent.clone());
+                (Status::TrustChanged, Some(event.to_string()))
+            }
             Act::Intervene { decision, event } => {
                 self.step = "mid_execution".into();
                 (self.decision_id, self.event) = (Some(decision), Some(event));

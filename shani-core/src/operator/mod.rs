@@ -33,7 +33,7 @@ const MOST_NOTE_BYTES: usize = 4096;
 /// An id may be given whole, or as a prefix that only one thing has.
 #[derive(Clone)]
 pub struct Operator {
-    office: Arc<Office>,
+    pub(crate) office: Arc<Office>,
     signatory: Signatory,
 }
 

@@ -19,6 +19,7 @@ use crate::{
     audit::{Act, Event, Record},
     digest::Digest,
     id::SessionId,
+    trust::Scores,
 };
 
 /// What the log adds up to.
@@ -32,6 +33,8 @@ pub struct State {
     pub calls: Calls,
     /// Halts, grants and what counts towards limits.
     pub standing: Standing,
+    /// Agents' trust scores.
+    pub trust: Scores,
 }
 
 /// The call that a record concerns.
@@ -59,8 +62,16 @@ impl Subject {
 impl State {
     /// Takes in the record at `seq`. One that concerns nothing known changes nothing.
     pub(crate) fn apply(&mut self, seq: u64, record: &Record) {
-        if let Event::PolicyLoaded { policy_hash, .. } = record.event {
-            self.policy_hash = Some(policy_hash);
+        match &record.event {
+            Event::PolicyLoaded { policy_hash, .. } => self.policy_hash = Some(*policy_hash),
+            Event::TrustModel(model) => self.trust.configure(*model, record.at),
+            Event::Trust(event) => self.trust.apply(event, record.at),
+            Event::Acted(signed) => {
+                if let Act::Trust(event) = &signed.act {
+                    self.trust.apply(event, record.at);
+                }
+            }
+            _ => {}
         }
         self.requests.apply(seq, record);
         self.calls.apply(record);

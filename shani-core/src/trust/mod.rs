@@ -29,6 +29,9 @@ pub enum TrustError {
     /// The input is unusable for another reason.
     #[error("{0}")]
     Invalid(&'static str),
+    /// The store that holds the scores cannot be used, or refused this person.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 /// Checks that a number is from 0 to 1.

@@ -1,10 +1,11 @@
 //! The settings of a tracker.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{TrustError, unit};
+use crate::policy::DEFAULT_TRUST;
 
 /// How scores behave. By default they start at 0.5, never decay and never spread.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,7 +17,7 @@ pub struct TrustModel {
 
 impl Default for TrustModel {
     fn default() -> Self {
-        Self { default_score: 0.5, half_life: None, contagion: false }
+        Self { default_score: DEFAULT_TRUST, half_life: None, contagion: false }
     }
 }
 
@@ -44,5 +45,15 @@ impl TrustModel {
             return Err(TrustError::Invalid("a half-life is longer than zero"));
         }
         unit("default score", self.default_score)
+    }
+}
+
+impl fmt::Display for TrustModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "scores start at {}", self.default_score)?;
+        self.half_life
+            .iter()
+            .try_for_each(|time| write!(f, ", decay with a half-life of {time:?}"))?;
+        if self.contagion { f.write_str(", and failures spread") } else { Ok(()) }
     }
 }

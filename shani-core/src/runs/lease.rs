@@ -1,0 +1,298 @@
+//! The right to write one run.
+//!
+//! A lease names the opening of a gate that holds it, and is taken over only once that is gone, so
+//! no clock is involved. Every write first checks that the head is still the one that the lease
+//! wrote, which fences off a holder that was wrongly thought dead.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{
+    RunStatus, RunsError, Stop, Wait,
+    folder::{Folder, Head, LOG, NOTES, Question, VERSION, log_name},
+};
+use crate::{
+    gate::Agent,
+    id::{SessionId, random},
+    ledger::{Reader, Txn},
+};
+
+/// The leases that are alive in this process. The store cannot tell whether one was dropped while
+/// it was out of reach.
+static HELD: Mutex<BTreeSet<(SessionId, String, u64)>> = Mutex::new(BTreeSet::new());
+
+pub(super) fn is_held(
+    id: &str,
+    head: &Head,
+    own: SessionId,
+    store: &mut Reader<'_>,
+) -> Result<bool, RunsError> {
+    match head.holder {
+        None => Ok(false),
+        Some(holder) if holder == own => {
+            Ok(HELD.lock().contains(&(own, id.to_owned(), head.epoch)))
+        }
+        Some(holder) => Ok(store.is_alive(holder)?),
+    }
+}
+
+/// Holds a run. Dropping it lets go, and leaves the run interrupted.
+pub struct Lease {
+    pen: Arc<Pen>,
+    released: bool,
+}
+
+/// Writes for a lease, for as long as that holds.
+pub struct Pen {
+    agent: Agent,
+    folder: Folder,
+    head: Head,
+    stored_head: Vec<u8>,
+    has_notes: AtomicBool,
+}
+
+/// What the store held of a run when it was taken.
+#[derive(Default)]
+pub struct Stored {
+    /// A snapshot, and each step since.
+    pub log: Vec<Vec<u8>>,
+    /// The notes on the step under way, by name.
+    pub notes: Vec<(String, Vec<u8>)>,
+    /// The run was aborted.
+    pub aborted: bool,
+    /// The kill switch keeps it from going on.
+    pub halt: Option<Wait>,
+}
+
+/// One entry of a run's log.
+pub struct Entry {
+    /// How many steps are over with it.
+    pub step: u64,
+    /// It stands for all the entries before it, which then go.
+    pub is_snapshot: bool,
+    /// Its contents.
+    pub json: Vec<u8>,
+}
+
+impl Lease {
+    /// Stores a new run, and holds it.
+    pub async fn create(
+        agent: Agent,
+        id: &str,
+        snapshot: Vec<u8>,
+    ) -> Result<(Self, Stored), RunsError> {
+        let gate = agent.gate().clone();
+        let folder = Folder::new(id, random(), Some(gate.digest_key().clone()))?;
+        let snapshot = folder.seal(&log_name(0), &snapshot)?;
+        let created = gate.ledger().submit(move |txn| {
+            if txn.reader().blob(&folder.head_key())?.is_some() {
+                return Err(RunsError::Exists(folder.id));
+            }
+            let (created_at, updated_at, nonce) = (txn.now(), txn.now(), folder.nonce);
+            let (holder, epoch, step, stop) = (None, 0, 0, None);
+            let (version, name) = (VERSION, agent.id().to_owned());
+            let head = Head {
+                version,
+                nonce,
+                agent: name,
+                created_at,
+                updated_at,
+                holder,
+                epoch,
+                step,
+                stop,
+            };
+            folder.put_sealed(&log_name(0), snapshot, txn);
+            Self::hold(agent, folder, head, Stored::default(), txn)
+        });
+        created.await?
+    }
+
+    /// Takes a stored run, unless a live process holds it.
+    pub async fn take(agent: Agent, id: &str) -> Result<(Self, Stored), RunsError> {
+        let (gate, id) = (agent.gate().clone(), id.to_owned());
+        let key = Some(gate.digest_key().clone());
+        let taken = gate.ledger().submit(move |txn| {
+            let (own, store) = (txn.session(), &mut txn.reader());
+            let (folder, head) = Folder::open(&id, key, store)?;
+            if is_held(&id, &head, own, store)? {
+                return Err(RunsError::Busy(id));
+            }
+            let (first, log) = folder.log(store)?;
+            if first + log.len() as u64 <= head.step {
+                return Err(folder.damaged());
+            }
+            let aborted = head.stop.as_ref().is_some_and(|stop| stop.status == RunStatus::Aborted);
+            let stored = Stored { log, notes: folder.read(NOTES, store)?, aborted, halt: None };
+            Self::hold(agent, folder, head, stored, txn)
+        });
+        taken.await?
+    }
+
+    fn hold(
+        agent: Agent,
+        folder: Folder,
+        mut head: Head,
+        stored: Stored,
+        txn: &mut Txn<'_>,
+    ) -> Result<(Self, Stored), RunsError> {
+        (head.holder, head.epoch) = (Some(txn.session()), head.epoch + 1);
+        head.stop.take_if(|stop| !stop.status.is_final());
+        if head.stop.is_none() {
+            (head.agent, head.updated_at) = (agent.id().to_owned(), txn.now());
+        }
+        let stored_head = folder.put_head(&head, txn)?;
+        HELD.lock().insert((txn.session(), folder.id.clone(), head.epoch));
+        let has_notes = AtomicBool::new(!stored.notes.is_empty());
+        let pen = Arc::new(Pen { agent, folder, head, stored_head, has_notes });
+        let stored = Stored { halt: pen.halt(txn), ..stored };
+        Ok((Self { pen, released: false }, stored))
+    }
+
+    /// What the run's visits write with.
+    pub fn pen(&self) -> &Arc<Pen> {
+        &self.pen
+    }
+
+    /// Ends a step, in one commit. Says if the kill switch keeps the run from taking another.
+    pub async fn commit(&self, entry: Entry) -> Result<Option<Wait>, RunsError> {
+        let entry = self.pen.seal(entry)?;
+        let committed = self.pen.submit(move |pen, txn| {
+            let notes = match pen.has_notes.swap(false, Relaxed) {
+                true => pen.folder.keys(NOTES, &mut txn.reader())?,
+                false => Vec::new(),
+            };
+            pen.append(entry, txn)?;
+            notes.into_iter().for_each(|note| txn.delete(note));
+            Ok(pen.halt(txn))
+        });
+        committed.await
+    }
+
+    /// Records how the run stopped after that many steps, and lets go of it.
+    pub async fn release(
+        mut self,
+        step: u64,
+        stop: Stop,
+        snapshot: Option<Entry>,
+    ) -> Result<(), RunsError> {
+        let snapshot = snapshot.map(|entry| self.pen.seal(entry)).transpose()?;
+        let released = self.pen.submit(move |pen, txn| {
+            snapshot.into_iter().try_for_each(|snapshot| pen.append(snapshot, txn))?;
+            let mut head = Head { holder: None, step, ..pen.head.clone() };
+            if head.stop.is_none() {
+                (head.stop, head.updated_at) = (Some(stop), txn.now());
+            }
+            pen.folder.put_head(&head, txn).map(drop)
+        });
+        released.await.map(|()| self.released = true)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !self.released {
+            let unheld = Head { holder: None, ..self.pen.head.clone() };
+            drop(self.pen.submit(move |pen, txn| pen.folder.put_head(&unheld, txn)));
+        }
+        let Pen { agent, folder, head, .. } = &*self.pen;
+        HELD.lock().remove(&(agent.gate().ledger().session(), folder.id.clone(), head.epoch));
+    }
+}
+
+impl Pen {
+    /// The agent that holds the run.
+    pub fn agent(&self) -> &Agent {
+        &self.agent
+    }
+
+    /// Tells this run from a deleted one that had its id.
+    pub fn nonce(&self) -> String {
+        hex::encode(&self.folder.nonce[..8])
+    }
+
+    fn check(&self, txn: &mut Txn<'_>) -> Result<(), RunsError> {
+        let is_ours =
+            txn.reader().blob(&self.folder.head_key())?.as_ref() == Some(&self.stored_head);
+        is_ours.then_some(()).ok_or_else(|| RunsError::LeaseLost(self.folder.id.clone()))
+    }
+
+    /// Queues a job that runs only if the lease still holds.
+    fn submit<T, F>(
+        self: &Arc<Self>,
+        job: F,
+    ) -> impl Future<Output = Result<T, RunsError>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Self, &mut Txn<'_>) -> Result<T, RunsError> + Send + 'static,
+    {
+        let pen = Arc::clone(self);
+        let fenced = move |txn: &mut Txn<'_>| pen.check(txn).and_then(|()| job(&pen, txn));
+        let committed = self.agent.gate().ledger().submit(fenced);
+        async { committed.await? }
+    }
+
+    fn halt(&self, txn: &Txn<'_>) -> Option<Wait> {
+        let halt = txn.state().standing.halt_for(self.agent.id(), None)?;
+        let reason =
+            format!("The kill switch stops {}, thrown by {}", halt.scope, halt.answer.by.name);
+        Some(Wait::Lift { reason })
+    }
+
+    fn seal(&self, entry: Entry) -> Result<Entry, RunsError> {
+        Ok(Entry { json: self.folder.seal(&log_name(entry.step), &entry.json)?, ..entry })
+    }
+
+    fn append(&self, sealed: Entry, txn: &mut Txn<'_>) -> Result<(), RunsError> {
+        if sealed.is_snapshot {
+            self.folder.keys(LOG, &mut txn.reader())?.into_iter().for_each(|key| txn.delete(key));
+        }
+        self.folder.put_sealed(&log_name(sealed.step), sealed.json, txn);
+        Ok(())
+    }
+
+    /// Makes a note on the step under way, in a transaction of the gate's.
+    pub fn note_in(&self, name: &str, json: &[u8], txn: &mut Txn<'_>) -> Result<(), RunsError> {
+        self.check(txn)?;
+        let name = format!("{NOTES}{name}");
+        self.has_notes.store(true, Relaxed);
+        self.folder.seal(&name, json).map(|sealed| self.folder.put_sealed(&name, sealed, txn))
+    }
+
+    /// Makes a note on the step under way, in a commit of its own.
+    pub async fn note(self: &Arc<Self>, name: String, json: Vec<u8>) -> Result<(), RunsError> {
+        let (pen, ledger) = (Arc::clone(self), self.agent.gate().ledger());
+        ledger.submit(move |txn| pen.note_in(&name, &json, txn)).await?
+    }
+
+    /// Gives the answer to a question, or else the question as people see it, asking it if it is
+    /// new. One that says why an answer was rejected replaces that answer.
+    pub async fn ask(self: &Arc<Self>, wait: Wait) -> Result<Result<Value, Wait>, RunsError> {
+        let asked = self.submit(move |pen, txn| {
+            let id = wait.question().unwrap_or_default();
+            let again = matches!(wait, Wait::Answer { rejected: Some(_), .. });
+            match pen.folder.question(id, &mut txn.reader())?.filter(|_| !again) {
+                Some(Question { answer: Some([answer]), .. }) => Ok(Ok(answer)),
+                Some(Question { wait, .. }) => Ok(Err(wait)),
+                None => {
+                    pen.has_notes.store(true, Relaxed);
+                    pen.folder.put_question(
+                        id,
+                        &Question { wait: wait.clone(), answer: None },
+                        txn,
+                    )?;
+                    Ok(Err(wait))
+                }
+            }
+        });
+        asked.await
+    }
+}
