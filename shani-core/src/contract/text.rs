@@ -2,19 +2,14 @@
 
 use std::fmt::Display;
 
+use crate::text::Plain;
+
 const EXCERPT_CHARS: usize = 80;
 const LISTED: usize = 5;
 
 /// Escapes control, bidirectional and other invisible characters.
 pub(super) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            ' '..='~' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
-        }
-    }
-    shown
+    Plain(text).to_string()
 }
 
 /// The start of a text that may be long.

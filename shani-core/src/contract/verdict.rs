@@ -99,6 +99,11 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// A verdict with no findings, for a source other than the engine to fill in.
+    pub fn new(decision: Decision) -> Self {
+        Self { decision, should_block: decision == Decision::Block, ..Self::of(Vec::new(), &[]) }
+    }
+
     pub(crate) fn of(mut all: Vec<Finding>, accepted_ids: &[String]) -> Self {
         fn order(finding: &Finding) -> impl Ord {
             let Finding { decision, severity, pattern, location, id, .. } = finding;
@@ -155,6 +160,9 @@ impl fmt::Display for Verdict {
             self.decision,
             text::counted(self.breaking_changes, "breaking change")
         )?;
+        if self.findings.is_empty() && !self.patterns.is_empty() {
+            write!(f, ": {}", text::listing(&self.patterns))?;
+        }
         for (index, finding) in self.findings.iter().take(SHOWN).enumerate() {
             write!(f, "{} {finding}", if index == 0 { ":" } else { ";" })?;
         }

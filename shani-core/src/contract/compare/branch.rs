@@ -15,9 +15,20 @@ use crate::contract::{
     text,
 };
 
+/// How many of the likeliest wide branches a narrow one is compared with.
+const MAX_TRIALS: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Likeness {
+    Twin,
+    Equal,
+    Within,
+}
+
 /// A shape, with what tells it from the other branches of its union.
 pub(super) struct Branch<'a> {
     pub shape: Rc<Shape<'a>>,
+    name: Option<&'a str>,
     /// The fields that can have only a few values, such as a `type` tag.
     tags: BTreeMap<&'a str, Vec<Value>>,
 }
@@ -33,7 +44,7 @@ impl<'a> Branch<'a> {
         };
         let tags =
             shape.fields.keys().filter(|_| family == Kinds::OBJECT).filter_map(tag).collect();
-        Self { shape: Rc::clone(shape), tags }
+        Self { shape: Rc::clone(shape), name: shape.name(), tags }
     }
 
     fn tags_differ(&self, other: &Self) -> bool {
@@ -46,9 +57,19 @@ impl<'a> Branch<'a> {
         self.tags.iter().any(differs)
     }
 
+    fn shared_fields(&self, other: &Self) -> usize {
+        let count = |own: &BTreeMap<&str, Node<'a>>, theirs: &BTreeMap<&str, Node<'a>>| {
+            own.keys().filter(|name| theirs.contains_key(*name)).count()
+        };
+        count(&self.shape.fields, &other.shape.fields)
+            + count(&self.shape.required, &other.shape.required)
+    }
+
     /// Branches that did not change have equal signatures.
-    fn signature(&self) -> impl Eq + std::hash::Hash + use<'a> {
-        let names = |names: &BTreeMap<&'a str, Node<'a>>| names.keys().copied().collect::<Vec<_>>();
+    fn signature(&self, family: Kinds) -> impl Eq + std::hash::Hash + use<'a> {
+        let names = |names: &BTreeMap<&'a str, Node<'a>>| {
+            names.keys().copied().filter(|_| family == Kinds::OBJECT).collect::<Vec<_>>()
+        };
         let texts = self.shape.patterns.iter().chain(&self.shape.formats).map(|(text, _)| *text);
         let single = self.tags.values().filter(|values| values.len() == 1).cloned();
         (
@@ -61,7 +82,7 @@ impl<'a> Branch<'a> {
 
     fn label(&self, family: Kinds) -> String {
         let tag = self.tags.iter().find(|(_, values)| values.len() == 1);
-        match (self.shape.name(), tag) {
+        match (self.name, tag) {
             (Some(name), _) => format!("{name:?}"),
             (None, Some((name, values))) => format!("with {name} {}", values[0]),
             (None, None) if family == Kinds::OBJECT && !self.shape.fields.is_empty() => {
@@ -112,7 +133,9 @@ impl<'a> Comparison<'_, 'a> {
             taken: vec![false; wide.len()],
         };
         self.match_unchanged(&mut matching);
-        match_by_name(&mut matching);
+        if family == Kinds::OBJECT {
+            match_by_name(&mut matching);
+        }
         for (index, shape) in narrow.iter().enumerate() {
             if shape.terms.nodes().any(|node| reported.contains(&node)) {
                 continue;
@@ -143,7 +166,7 @@ impl<'a> Comparison<'_, 'a> {
     }
 
     /// With `reversed`, the pair that asks whether the wide branch fits within the narrow one.
-    pub(super) fn branch_pair(
+    fn branch_pair(
         &mut self,
         matching: &Matching<'a>,
         narrow: usize,
@@ -162,29 +185,42 @@ impl<'a> Comparison<'_, 'a> {
         self.outlook(pair).breaks
     }
 
+    /// Whether the wide branch has no values that the narrow one lacks.
+    pub(super) fn has_not_grown(
+        &mut self,
+        matching: &Matching<'a>,
+        narrow: usize,
+        wide: usize,
+    ) -> bool {
+        let pair = self.branch_pair(matching, narrow, wide, true);
+        self.outlook(pair).breaks == 0
+    }
+
     fn match_unchanged(&mut self, matching: &mut Matching<'a>) {
         let mut alike: HashMap<_, VecDeque<_>> = HashMap::new();
         for (index, branch) in matching.branches.wide.iter().enumerate() {
-            alike.entry(branch.signature()).or_default().push_back(index);
+            alike.entry(branch.signature(matching.family)).or_default().push_back(index);
         }
-        // Namesakes go first, or a new branch could claim an old one that only looks like it.
-        for namesakes in [true, false] {
+        // The closest go first, or a new branch could claim an old one that only looks like it.
+        for likeness in [Likeness::Twin, Likeness::Equal, Likeness::Within] {
             for index in 0..matching.covers.len() {
                 let branch = &matching.branches.narrow[index];
-                let Some(candidates) =
-                    alike.get_mut(&branch.signature()).filter(|_| matching.covers[index].is_none())
+                let candidates = alike.get_mut(&branch.signature(matching.family));
+                let Some(candidates) = candidates.filter(|_| matching.covers[index].is_none())
                 else {
                     continue;
                 };
                 let fits = |&wide: &usize| {
-                    let named = branch.shape.name() == matching.branches.wide[wide].shape.name();
-                    named == namesakes && self.breaks(matching, index, wide) == 0
+                    let alike = match likeness {
+                        Likeness::Twin => self.are_twins(matching, index, wide),
+                        Likeness::Equal => self.has_not_grown(matching, index, wide),
+                        Likeness::Within => true,
+                    };
+                    alike && self.breaks(matching, index, wide) == 0
                 };
-                if let Some(wide) = candidates
-                    .iter()
-                    .position(fits)
-                    .and_then(|position| candidates.remove(position))
-                {
+                let tried = if likeness == Likeness::Twin { candidates.len() } else { MAX_TRIALS };
+                let position = candidates.iter().take(tried).position(fits);
+                if let Some(wide) = position.and_then(|position| candidates.remove(position)) {
                     matching.covers[index] = Some(wide);
                     matching.taken[wide] = true;
                 }
@@ -192,33 +228,46 @@ impl<'a> Comparison<'_, 'a> {
         }
     }
 
+    /// Whether two branches refer to the same name, or else are written the same.
+    fn are_twins(&mut self, matching: &Matching<'a>, narrow: usize, wide: usize) -> bool {
+        let branches = &matching.branches;
+        let (old, new) = branches.with(&branches.narrow[narrow], &branches.wide[wide]).versions();
+        match (old.name, new.name, old.shape.branch.zip(new.shape.branch)) {
+            (None, None, Some((old, new))) => self.sameness.nodes(old, new),
+            (old, new, _) => old == new,
+        }
+    }
+
     /// The wide branch that covers this one, or else that it is most likely a version of.
     fn closest(&mut self, matching: &Matching<'a>, index: usize) -> Option<usize> {
         let own = &matching.branches.narrow[index];
-        self.old.spend(matching.taken.len() / 8, own.shape.at).then_some(())?;
         // A caller handles each kind of object in its own way, so one that merely looks like
         // another is still a new branch.
         let is_distinct = matching.family == Kinds::OBJECT && !own.shape.fields.is_empty();
-        let mut best = None;
-        for (wide, other) in matching.branches.wide.iter().enumerate() {
-            let taken = matching.taken[wide];
-            if (taken && is_distinct) || own.tags_differ(other) {
-                continue;
-            }
+        let mut candidates: Vec<_> = (matching.branches.wide.iter().enumerate())
+            .filter(|(wide, other)| {
+                !(is_distinct && matching.taken[*wide] || own.tags_differ(other))
+            })
+            .map(|(wide, other)| (Reverse(own.shared_fields(other)), wide))
+            .collect();
+        self.old
+            .spend(matching.taken.len() / 16 + candidates.len() / 4, own.shape.at)
+            .then_some(())?;
+        candidates.sort_unstable();
+
+        let rank = |(Reverse(shared), wide): (Reverse<usize>, usize)| {
             let breaks = self.breaks(matching, index, wide);
-            let shared = own
-                .shape
-                .fields
-                .keys()
-                .filter(|name| other.shape.fields.contains_key(*name))
-                .count();
-            let related = shared > 0 || !is_distinct || matching.taken.len() == 1;
-            if breaks == 0 || (!taken && related) {
-                let rank = (shared == 0 && is_distinct, breaks > 0, Reverse(shared), breaks, wide);
-                best = Some(best.map_or(rank, |best| rank.min(best)));
-            }
-        }
-        best.map(|(.., wide)| wide)
+            let unrelated = is_distinct && shared == 0;
+            let plausible = !matching.taken[wide] && (!unrelated || matching.taken.len() == 1);
+            (breaks == 0 || plausible).then_some((
+                unrelated,
+                breaks > 0,
+                Reverse(shared),
+                breaks,
+                wide,
+            ))
+        };
+        candidates.into_iter().take(MAX_TRIALS).filter_map(rank).min().map(|(.., wide)| wide)
     }
 }
 
@@ -226,10 +275,10 @@ impl<'a> Comparison<'_, 'a> {
 fn match_by_name(matching: &mut Matching<'_>) {
     let mut named: HashMap<_, (Vec<_>, Vec<_>)> = HashMap::new();
     for (index, branch) in matching.branches.narrow.iter().enumerate() {
-        named.entry(branch.shape.name()).or_default().0.push(index);
+        named.entry(branch.name).or_default().0.push(index);
     }
     for (index, branch) in matching.branches.wide.iter().enumerate() {
-        named.entry(branch.shape.name()).or_default().1.push(index);
+        named.entry(branch.name).or_default().1.push(index);
     }
     named.remove(&None);
     for (narrow, wide) in named.values() {

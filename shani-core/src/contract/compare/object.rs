@@ -30,8 +30,13 @@ enum Presence {
 }
 
 impl<'a> Field<'a> {
-    fn new(reader: &Reader<'a>, shape: &Shape<'a>, name: &str, direction: Direction) -> Self {
-        let schema = shape.field(reader, Name::Exactly(name));
+    fn new(
+        reader: &Reader<'a>,
+        shape: &Shape<'a>,
+        name: &str,
+        schema: Schema<'a>,
+        direction: Direction,
+    ) -> Self {
         let union = reader.union(&schema);
         let (declared, required) =
             (shape.fields.get(name).copied(), shape.required.get(name).copied());
@@ -88,12 +93,21 @@ impl<'a> Comparison<'_, 'a> {
         }
     }
 
-    /// Gives whether the narrow side can have the field.
+    /// Gives false if the narrow side is known never to have the field.
     fn field(&mut self, notes: &mut Notes<'a>, sides: Sides<&Shape<'a>>, name: &'a str) -> bool {
         let direction = sides.direction;
-        let fields = self
-            .readers(direction)
-            .zip(sides, |reader, shape| Field::new(reader, shape, name, direction));
+        let readers = self.readers(direction);
+        let schemas = readers.zip(sides, |reader, shape| shape.field(reader, Name::Exactly(name)));
+        let stated =
+            sides.map(|shape| (shape.fields.contains_key(name), shape.required.contains_key(name)));
+        let (old, new) = direction.orient(&schemas.narrow, &schemas.wide);
+        if stated.narrow == stated.wide && self.sameness.schemas(old, new) {
+            return true;
+        }
+        let fields = sides.with(
+            Field::new(readers.narrow, sides.narrow, name, schemas.narrow, direction),
+            Field::new(readers.wide, sides.wide, name, schemas.wide, direction),
+        );
         let (narrow, wide) = (&fields.narrow, &fields.wide);
         let (old, new) = direction.orient(narrow, wide);
         let what = || format!("field {name:?}");

@@ -1,10 +1,13 @@
 //! `oneOf` rejects a value that matches two branches, so a new or wider branch can break an old one.
 
-use super::{Comparison, Notes, Pattern, Probe, Sides, branch::Matching};
+use super::{Comparison, Notes, Pattern, Probe, Sides, Subject, branch::Matching};
 use crate::contract::{
     Direction,
+    document::Node,
     schema::{Fit, Kinds, Name, Reader, Schema, Shape, Union, never_both_match},
 };
+
+const MAX_SIBLINGS: usize = 16;
 
 impl<'a> Comparison<'_, 'a> {
     pub(super) fn overlaps(
@@ -29,10 +32,8 @@ impl<'a> Comparison<'_, 'a> {
             branches.wide.iter().enumerate().filter(|(_, each)| !each.shape.picks.is_empty())
         {
             // A value that also matches a branch which has not grown was never allowed.
-            let not_grown = partners[wide].filter(|&partner| {
-                let pair = self.branch_pair(matching, partner, wide, true);
-                self.outlook(pair).breaks == 0
-            });
+            let not_grown =
+                partners[wide].filter(|&partner| self.has_not_grown(matching, partner, wide));
             // The provider dropping a kind of object cannot confuse a caller about the rest.
             let dropped = partners[wide].is_none()
                 && sides.direction == Direction::Received
@@ -41,19 +42,37 @@ impl<'a> Comparison<'_, 'a> {
                 continue;
             }
             for (own, cover) in branches.narrow.iter().zip(covers) {
+                let shapes = sides.with(&*own.shape, &*rival.shape);
                 let at_risk = cover
-                    .is_some_and(|cover| branches.wide[cover].shape.is_rival_of(&rival.shape))
+                    .is_some_and(|cover| branches.wide[cover].shape.is_rival_of(shapes.wide))
                     && !not_grown.is_some_and(|partner| {
-                        branches.narrow[partner].shape.is_rival_of(&own.shape)
-                    });
+                        branches.narrow[partner].shape.is_rival_of(shapes.narrow)
+                    })
+                    && self.old.spend(1, shapes.wide.at)
+                    && !are_disjoint(self.readers(sides.direction), shapes, *family);
                 if at_risk
-                    && self.old.spend(1, rival.shape.at)
-                    && self.overlap(notes, sides, sides.with(&own.shape, &rival.shape), *family)
+                    && !self.was_excluded(shapes)
+                    && self.overlap(notes, sides, shapes, *family)
                 {
                     break;
                 }
             }
         }
+    }
+
+    /// Whether the narrow shape's own `oneOf` already rules out a branch that the wide shape takes.
+    fn was_excluded(&mut self, shapes: Sides<&Shape<'a>>) -> bool {
+        let others = shapes.narrow.picks.iter().flat_map(|&own| {
+            own.parent().into_iter().flat_map(Node::items).filter(move |other| *other != own)
+        });
+        others.take(MAX_SIBLINGS).any(|other| {
+            shapes.wide.picks.iter().any(|&pick| {
+                let (old, new) = shapes.with(other, pick).versions();
+                let subject = Subject::Schemas(self.old.schema([old]), self.new.schema([new]));
+                let pair = self.pair(subject, shapes.direction.reversed());
+                self.outlook(pair).breaks == 0
+            })
+        })
     }
 
     /// Notes a finding, and gives true, if one value could fit both shapes.
@@ -67,9 +86,7 @@ impl<'a> Comparison<'_, 'a> {
         const STEPS_PER_SEARCH: usize = 50;
         let direction = unions.direction;
         let readers = self.readers(direction);
-        if are_disjoint(readers, shapes, family)
-            || !self.old.spend(STEPS_PER_SEARCH, shapes.wide.at)
-        {
+        if !self.old.spend(STEPS_PER_SEARCH, shapes.wide.at) {
             return false;
         }
         let guesses = readers

@@ -35,7 +35,12 @@ impl<'a> Comparison<'_, 'a> {
         let mut rejected_at = None;
         for family in Kinds::FAMILIES.into_iter().filter(|family| sides.wide.kinds.meets(*family)) {
             let mut unsettled = Vec::new();
-            for shape in sides.narrow.shapes_of(family - lost) {
+            // Of several shapes, one that has a lost type is already the subject of a finding.
+            let alone = sides.narrow.shapes_of(family).nth(1).is_none();
+            let is_open = |shape: &&Rc<Shape<'a>>| {
+                alone || shape.values.is_some() || !shape.kinds.meets(family & lost)
+            };
+            for shape in sides.narrow.shapes_of(family - lost).filter(is_open) {
                 let before = rejected.len();
                 if !self.settle_by_value(sides, shape, family - lost, &mut rejected) {
                     unsettled.push(Rc::clone(shape));

@@ -89,7 +89,12 @@ impl<'a> Node<'a> {
     /// An object's member, even a null one.
     pub fn member(self, key: &str) -> Option<Self> {
         let ids = if self.is_object() { self.child_ids() } else { &[] };
-        let index = ids.binary_search_by(|&id| self.document.key(id).cmp(key.as_bytes())).ok()?;
+        let key = key.as_bytes();
+        // Most objects are small, and most of their keys differ in length from the one sought.
+        let index = match ids.len() {
+            ..=16 => ids.iter().position(|&id| self.document.key(id) == key)?,
+            _ => ids.binary_search_by(|&id| self.document.key(id).cmp(key)).ok()?,
+        };
         Some(self.document.node(ids[index]))
     }
 

@@ -1,6 +1,6 @@
 //! Builds the tree from JSON, YAML or a value in memory, within the limits.
 
-use std::fmt;
+use std::{fmt, thread};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
@@ -16,6 +16,8 @@ const MAX_TEXT: usize = 2 * MAX_BYTES;
 
 /// What YAML aliases may add to a file, in parser events.
 const MAX_ALIAS_EVENTS: usize = 1_000_000;
+
+const YAML_STACK_BYTES: usize = 32 << 20;
 
 impl Document {
     pub fn parse(text: &str, name: &str) -> Result<Self, SpecError> {
@@ -41,7 +43,7 @@ impl Document {
         }
         self.text.reserve(text.len());
         if !text.trim_start().starts_with(['{', '[']) {
-            return self.add_yaml(text).map_err(|error| format!("invalid YAML: {error}"));
+            return self.add_yaml(text);
         }
         self.add_json(text).or_else(|error| {
             // YAML's flow style starts the same way.
@@ -59,7 +61,19 @@ impl Document {
         })
     }
 
-    fn add_yaml(&mut self, text: &str) -> Result<u32, serde_saphyr::Error> {
+    /// The YAML reader takes kilobytes of stack per level, which the caller's thread may not have.
+    fn add_yaml(&mut self, text: &str) -> Result<u32, String> {
+        thread::scope(|scope| {
+            let read = || self.read_yaml(text).map_err(|error| format!("invalid YAML: {error}"));
+            let reader =
+                thread::Builder::new().stack_size(YAML_STACK_BYTES).spawn_scoped(scope, read);
+            let reader =
+                reader.map_err(|error| format!("cannot start the YAML reader: {error}"))?;
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn read_yaml(&mut self, text: &str) -> Result<u32, serde_saphyr::Error> {
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {
                 max_depth: MAX_DEPTH + 1,
@@ -75,6 +89,7 @@ impl Document {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             non_finite_float_policy: NonFiniteFloatPolicy::AsString,
             strict_booleans: true,
+            null_as_string: true,
             strict_indentation: false,
             emit_comments: false,
             with_snippet: false,

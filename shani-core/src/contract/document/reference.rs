@@ -42,7 +42,7 @@ impl Document {
                 self.index(id, &mut wanted);
             }
             for path in wanted {
-                if !self.links.files.contains_key(&path) {
+                if !self.links.files.contains_key(&path) && !self.is_own_file(&path) {
                     self.add_sibling(path, &mut load);
                 }
             }
@@ -95,8 +95,12 @@ impl Document {
     }
 
     /// A file that refers back to the spec's own file must get the same nodes, not a copy.
+    fn is_own_file(&self, path: &str) -> bool {
+        self.name.rsplit(['/', '\\']).next() == Some(path)
+    }
+
     fn file(&self, path: &str) -> Result<Node<'_>, String> {
-        if self.name.rsplit(['/', '\\']).next() == Some(path) {
+        if self.is_own_file(path) {
             return Ok(self.root());
         }
         match self.links.files.get(path) {

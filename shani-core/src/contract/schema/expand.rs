@@ -6,7 +6,7 @@ use super::{Discriminator, Kinds, Reader, Schema, Shape, Term, Union, keyword};
 use crate::contract::{MAX_DEPTH, document::Node};
 
 /// Unions stop being multiplied with each other past this many alternatives.
-const MAX_PRODUCT: usize = 1024;
+const MAX_PRODUCT: usize = 256;
 
 /// One way of satisfying a schema.
 #[derive(Clone, Default)]

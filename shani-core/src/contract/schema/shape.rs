@@ -212,7 +212,7 @@ impl<'a> Shape<'a> {
             "contains" => self.add_opaque(at, Kinds::ARRAY),
             "contentSchema" => self.add_opaque(at, Kinds::STRING),
             "if" if node.get("then").or(node.get("else")).is_none() => {}
-            "not" if at.is_true() || (at.is_object() && at.is_empty()) => self.kinds = Kinds::NONE,
+            "not" if reader.schema([at]).nodes().all(states_nothing) => self.kinds = Kinds::NONE,
             "properties" | "patternProperties" if !at.is_object() && !at.is_array() => return None,
             "not" | "if" | "allOf" | "anyOf" | "oneOf" => return None,
             _ => {}
@@ -258,6 +258,11 @@ impl<'a> Shape<'a> {
         self.constrained = true;
         self.opaque.push(Opaque { at, applies_to });
     }
+}
+
+fn states_nothing(schema: Node<'_>) -> bool {
+    let constrains = schema.members().any(|member| Role::of(member.key()).constrains());
+    schema.is_true() || (schema.is_object() && !constrains)
 }
 
 /// API descriptions often list values of the wrong type, such as an unquoted `1` in a string enum.
