@@ -17,7 +17,7 @@ use crate::{
     identity::{KeyPair, Keys},
     policy::Durability,
     state::State,
-    store::{Location, Status, Store, Writes},
+    store::{Location, Status, Store, UNFINISHED, Writes},
 };
 
 /// Who is opening the ledger.
@@ -81,6 +81,10 @@ impl Book {
 
     pub fn gap(&self) -> Option<Head> {
         self.gap
+    }
+
+    pub fn is_quiet(&mut self) -> bool {
+        self.view.is_some() && self.store.is_quiet()
     }
 
     pub fn read<T>(&mut self, read: impl FnOnce(&mut Reader<'_>) -> T) -> Result<T, Error> {
@@ -162,6 +166,7 @@ impl Book {
         if writes.entries.is_empty() && writes.blobs.is_empty() {
             self.store.rollback();
         } else {
+            writes.is_news = !news.is_empty();
             self.store.commit(&writes)?;
         }
         let head = *view.chain.head();
@@ -243,6 +248,9 @@ impl Book {
         let here = self.kept.last_seen_here()?;
         let trust = Pinning { setup: &self.setup, pinned: here.map(|head| head.gate_key) };
         let Some((last, _)) = self.store.status()?.last else { return Ok(()) };
+        if self.store.blob(UNFINISHED)?.is_some() {
+            return Err(self.refusal("is an unfinished copy: run `shani store copy` again"));
+        }
         let mut loaded = View::load(&mut self.store, last, &trust);
 
         let mut own = None;

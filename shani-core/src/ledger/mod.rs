@@ -104,12 +104,14 @@ impl Ledger {
         self.shared.book.lock().read(read)
     }
 
-    /// Like `read`, unless a commit is under way, which reads other processes' records anyway.
+    /// Like `read`, unless a commit is under way, which reads other processes' records anyway,
+    /// or the store knows that there is no news.
     pub(crate) fn read_if_idle<T>(
         &self,
         read: impl FnOnce(&mut Reader<'_>) -> T,
     ) -> Option<Result<T, Error>> {
-        self.shared.book.try_lock().map(|mut book| book.read(read))
+        let mut book = self.shared.book.try_lock()?;
+        (!book.is_quiet()).then(|| book.read(read))
     }
 
     /// Brings the kept head up to date, unless the store is busy.

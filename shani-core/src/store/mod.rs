@@ -3,7 +3,12 @@
 //! A back end holds no rule and is trusted with nothing. All governance state is folded from the
 //! signed log, above this interface.
 
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod columns;
+mod copy;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
@@ -16,15 +21,27 @@ use std::{
 
 use jiff::Timestamp;
 
-pub use self::memory::Memory;
+pub(crate) use self::copy::UNFINISHED;
+#[cfg(feature = "postgres")]
+pub use self::postgres::Server;
+pub use self::{
+    copy::{Copied, copy},
+    memory::Memory,
+};
 use crate::{audit::Entry, digest::Digest, id::SessionId, policy::Durability};
 
 /// One connection to a store.
 ///
-/// A call that fails leaves no transaction open, and the next call tries afresh.
+/// A call that fails leaves no transaction open, so a `commit` after it fails too. Any other call
+/// tries afresh.
 pub trait Store: Send {
     /// Where the log ends, without taking a lock.
     fn status(&mut self) -> Result<Status, StoreError>;
+
+    /// Whether polling can skip a turn, because the store would have told of any news.
+    fn is_quiet(&mut self) -> bool {
+        false
+    }
 
     /// Becomes the store's only writer, until `commit` or `rollback`.
     fn begin(&mut self) -> Result<Status, StoreError>;
@@ -93,7 +110,7 @@ impl dyn Store {
 }
 
 /// The end of the log, and the time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
     /// The last entry's place and hash.
     pub last: Option<(u64, Digest)>,
@@ -108,6 +125,8 @@ pub struct Writes {
     pub entries: Vec<Entry>,
     /// Blobs to put or, with `None`, to delete. Keys hold no control characters.
     pub blobs: BTreeMap<String, Option<Vec<u8>>>,
+    /// Other processes should look at once, and not at their leisure.
+    pub is_news: bool,
 }
 
 /// The direction of a scan.
@@ -138,6 +157,9 @@ impl StoreError {
 pub enum Location {
     /// A folder with a SQLite database in it.
     Folder(PathBuf),
+    /// A schema of a PostgreSQL database.
+    #[cfg(feature = "postgres")]
+    Postgres(Server),
     /// This process's memory.
     Memory(Memory),
 }
@@ -153,9 +175,19 @@ impl Location {
 
     /// A URL, or a folder relative to `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self, StoreError> {
-        if let Some((scheme, _)) = text.split_once("://") {
-            let problem = "is of a kind that this build of shani does not support";
-            return Err(StoreError::new(format_args!("{scheme}://…"), problem));
+        if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+            #[cfg(feature = "postgres")]
+            return Server::parse(text).map(Self::Postgres);
+            #[cfg(not(feature = "postgres"))]
+            return Err(StoreError::new("postgres://…", "needs shani's `postgres` feature"));
+        }
+        // Taken for a folder, a mistyped URL would start a private store and show its password.
+        if ["://", "postgres:", "postgresql:", "password=", "dbname="]
+            .iter()
+            .any(|it| text.contains(it))
+        {
+            let problem = "is neither a folder nor a URL that starts with postgres://";
+            return Err(StoreError::new("that address", problem));
         }
         let folder = std::path::absolute(base.join(text));
         folder.map(Self::Folder).map_err(|error| StoreError::new(text, error))
@@ -171,6 +203,8 @@ impl Location {
                 let _ = durability;
                 Err(StoreError::new(self, "needs shani's `sqlite` feature"))
             }
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => Ok(Box::new(server.create()?)),
             Self::Memory(memory) => Ok(Box::new(memory.clone())),
         }
     }
@@ -180,6 +214,8 @@ impl Location {
         match self {
             #[cfg(feature = "sqlite")]
             Self::Folder(folder) => Ok(Box::new(sqlite::Sqlite::open(folder))),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => Ok(Box::new(server.open())),
             _ => self.create(Durability::Disk),
         }
     }
@@ -205,6 +241,8 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => server.fmt(f),
             Self::Memory(_) => f.write_str("memory"),
         }
     }

@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{Connection, OpenFlags};
 
 use super::Fault;
-use crate::{policy::Durability, private_fs};
+use crate::{policy::Durability, private_fs, store::columns::Unsound};
 
 pub const FILE_NAME: &str = "store.sqlite";
 
@@ -84,7 +84,10 @@ impl Database {
 
 fn version(db: &Connection) -> Result<usize, Fault> {
     let version: u32 = db.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-    usize::try_from(version).ok().filter(|&it| it <= MIGRATIONS.len()).ok_or(Fault::Newer(version))
+    usize::try_from(version)
+        .ok()
+        .filter(|&it| it <= MIGRATIONS.len())
+        .ok_or(Unsound::Newer(version).into())
 }
 
 fn migrate(db: &Connection) -> Result<(), Fault> {

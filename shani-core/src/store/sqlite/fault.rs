@@ -4,18 +4,19 @@ use std::{fmt, io};
 
 use rusqlite::ErrorCode;
 
+use crate::store::columns::{RESTORE, Unsound};
+
 pub enum Fault {
     Sqlite(rusqlite::Error),
     Io(io::Error),
-    Malformed,
-    Newer(u32),
+    Unsound(Unsound),
 }
 
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         match error {
             rusqlite::Error::FromSqlConversionFailure(..)
-            | rusqlite::Error::InvalidColumnType(..) => Self::Malformed,
+            | rusqlite::Error::InvalidColumnType(..) => Unsound::Malformed.into(),
             error => Self::Sqlite(error),
         }
     }
@@ -27,7 +28,11 @@ impl From<io::Error> for Fault {
     }
 }
 
-const RESTORE: &str = "restore it from a backup and run `shani audit accept`";
+impl From<Unsound> for Fault {
+    fn from(unsound: Unsound) -> Self {
+        Self::Unsound(unsound)
+    }
+}
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -49,8 +54,7 @@ impl fmt::Display for Fault {
                 _ => write!(f, "cannot be used: {error}"),
             },
             Self::Io(error) => write!(f, "cannot be used: {error}"),
-            Self::Malformed => write!(f, "holds a row that shani did not write: {RESTORE}"),
-            Self::Newer(version) => write!(f, "is in format {version}, which needs a newer shani"),
+            Self::Unsound(unsound) => unsound.fmt(f),
         }
     }
 }

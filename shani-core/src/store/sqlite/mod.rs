@@ -13,14 +13,11 @@ use std::{
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use self::{database::Database, fault::Fault, presence::Presence};
-use super::{Order, Status, Store, StoreError, Writes};
-use crate::{
-    audit::{Entry, Seal},
-    did::{Did, Signature},
-    digest::Digest,
-    id::SessionId,
-    policy::Durability,
+use super::{
+    Order, Status, Store, StoreError, Writes,
+    columns::{self, Unsound, integer},
 };
+use crate::{audit::Entry, digest::Digest, id::SessionId, policy::Durability};
 
 pub(super) struct Sqlite {
     folder: PathBuf,
@@ -89,8 +86,9 @@ impl Store for Sqlite {
     }
 
     fn commit(&mut self, writes: &Writes) -> Result<(), StoreError> {
-        if self.database.is_none() {
-            return Err(StoreError::new(self.folder.display(), "does not exist"));
+        // Outside a transaction each row would land on its own, and without the lock.
+        if self.database.as_ref().is_none_or(|it| it.connection().is_autocommit()) {
+            return Err(self.error(&Unsound::NoTransaction.into()));
         }
         self.run(|db| {
             if !writes.entries.is_empty() {
@@ -164,7 +162,9 @@ impl Store for Sqlite {
             let mut rows = select.query([from, until])?;
             while let Some(row) = rows.next()? {
                 let (key, value) = (row.get_ref(0)?.as_str(), row.get_ref(1)?.as_bytes());
-                let (Ok(key), Ok(value)) = (key, value) else { return Err(Fault::Malformed) };
+                let (Ok(key), Ok(value)) = (key, value) else {
+                    return Err(Unsound::Malformed.into());
+                };
                 if visit(key, value).is_break() {
                     break;
                 }
@@ -196,24 +196,15 @@ fn execute(db: &Connection, sql: &str) -> Result<(), Fault> {
 fn last(db: &Connection) -> Result<Option<(u64, Digest)>, Fault> {
     let mut select =
         db.prepare_cached("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")?;
-    Ok(select.query_row([], |row| Ok((seq(row)?, Digest(row.get(1)?)))).optional()?)
+    Ok(select
+        .query_row([], |row| Ok((columns::place(row.get(0)?), Digest(row.get(1)?))))
+        .optional()?)
 }
 
 fn entry(row: &Row<'_>) -> Result<Entry, Fault> {
-    let seal = match (row.get(2)?, row.get(3)?) {
-        (Some(signer), Some(bytes)) => {
-            Some(Seal { signer: Did(signer), signature: Signature(bytes) })
-        }
-        (None, None) => None,
-        _ => return Err(Fault::Malformed),
+    let bytes = |column| -> rusqlite::Result<_> {
+        Ok(row.get_ref(column)?.as_blob_or_null().map_err(|_| Unsound::Malformed))
     };
-    Ok(Entry { seq: seq(row)?, hash: Digest(row.get(1)?), seal, body: row.get(4)? })
-}
-
-fn seq(row: &Row<'_>) -> rusqlite::Result<u64> {
-    Ok(row.get::<_, i64>(0)?.try_into().unwrap_or(0))
-}
-
-fn integer(seq: u64) -> i64 {
-    seq.try_into().unwrap_or(i64::MAX)
+    let hash = bytes(1)??.ok_or(Unsound::Malformed)?;
+    Ok(columns::entry(row.get(0)?, hash, bytes(2)??, bytes(3)??, row.get(4)?)?)
 }

@@ -1,0 +1,151 @@
+//! Copying a store, in steps that each commit, so that a copy which is cut off can go on.
+
+use std::{collections::BTreeMap, ops::ControlFlow};
+
+use serde::Serialize;
+
+use super::{Location, Order, Store, StoreError, Writes};
+use crate::{digest::Digest, policy::Durability};
+
+/// A store that has this blob is an unfinished copy, which no gate may use.
+pub(crate) const UNFINISHED: &str = "copying";
+
+const STEP_BYTES: usize = 4 << 20;
+const STEP_ITEMS: usize = 4096;
+/// Sorts after every key.
+const END: &str = "\u{10ffff}";
+
+/// How far a copy has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Copied {
+    /// The records that the destination holds.
+    pub records: u64,
+    /// How many of them it held already.
+    pub resumed_from: u64,
+    /// The records that the source holds.
+    pub total: u64,
+    /// The blobs, such as the steps of durable runs, that the destination holds.
+    pub blobs: u64,
+}
+
+/// Makes `to` hold what `from` holds. It must be empty, or hold a start of the same log.
+///
+/// The source's writers are held up only for the last records and the blobs.
+pub fn copy(
+    from: &Location,
+    to: &Location,
+    progress: &mut dyn FnMut(&Copied),
+) -> Result<Copied, StoreError> {
+    if from.canonical_name() == to.canonical_name() {
+        return Err(StoreError::new(to, "cannot be copied onto itself"));
+    }
+    let mut source = from.open()?;
+    let Some((total, _)) = source.status()?.last else {
+        return Err(StoreError::new(from, "is empty, or does not exist"));
+    };
+    let mut destination = to.create(Durability::Disk)?;
+    let last = destination.status()?.last;
+    if let Some((seq, _)) = last
+        && source.entry(seq)? != destination.entry(seq)?
+    {
+        let problem = format!("holds records that {from} does not: copy to an empty store");
+        return Err(StoreError::new(to, problem));
+    }
+
+    let records = last.map_or(0, |(seq, _)| seq);
+    let copied = Copied { records, resumed_from: records, total, blobs: 0 };
+    let mut copy = Copy { source, destination, to, last, copied, progress };
+    copy.entries()?;
+    // Blobs change in place, so they and the end of the log must be read at one moment.
+    copy.copied.total = copy.source.begin()?.last.map_or(0, |(seq, _)| seq);
+    copy.entries()?;
+    copy.blobs()?;
+    copy.write(Writes { blobs: [(UNFINISHED.into(), None)].into(), ..Writes::default() })?;
+    copy.source.rollback();
+    Ok(copy.copied)
+}
+
+struct Copy<'a> {
+    source: Box<dyn Store>,
+    destination: Box<dyn Store>,
+    to: &'a Location,
+    /// Where the destination's log should end.
+    last: Option<(u64, Digest)>,
+    copied: Copied,
+    progress: &'a mut dyn FnMut(&Copied),
+}
+
+impl Copy<'_> {
+    fn entries(&mut self) -> Result<(), StoreError> {
+        loop {
+            let (mut writes, mut step) = (Writes::default(), Step::default());
+            let rest = self.copied.records + 1..=self.copied.total;
+            self.source.entries(rest, Order::OldestFirst, &mut |entry| {
+                let flow = step.add(entry.body.len());
+                writes.entries.push(entry);
+                flow
+            })?;
+            let Some(last) = writes.entries.last() else { return Ok(()) };
+            self.copied.records = last.seq;
+            self.write(writes)?;
+        }
+    }
+
+    /// Goes through both stores in key order, and writes only where they differ.
+    fn blobs(&mut self) -> Result<(), StoreError> {
+        let mut from = String::new();
+        while from != END {
+            let (mut blobs, mut step, mut until) =
+                (BTreeMap::new(), Step::default(), END.to_owned());
+            self.source.blobs(&from, END, &mut |key, value| {
+                blobs.insert(key.to_owned(), Some(value.to_vec()));
+                let flow = step.add(value.len());
+                if flow.is_break() {
+                    until = format!("{key}\u{1}");
+                }
+                flow
+            })?;
+            if blobs.contains_key(UNFINISHED) {
+                return Err(StoreError::new(self.to, "cannot be filled from an unfinished copy"));
+            }
+            self.copied.blobs += blobs.len() as u64;
+            self.destination.blobs(&from, &until, &mut |key, value| {
+                match blobs.get(key) {
+                    Some(wanted) if wanted.as_deref() == Some(value) => drop(blobs.remove(key)),
+                    None if key != UNFINISHED => drop(blobs.insert(key.to_owned(), None)),
+                    _ => {}
+                }
+                ControlFlow::Continue(())
+            })?;
+            self.write(Writes { blobs, ..Writes::default() })?;
+            from = until;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, mut writes: Writes) -> Result<(), StoreError> {
+        if self.destination.begin()?.last != self.last {
+            return Err(StoreError::new(self.to, "was written by something else during the copy"));
+        }
+        writes.blobs.entry(UNFINISHED.into()).or_insert(Some(Vec::new()));
+        self.destination.commit(&writes)?;
+        self.last = writes.entries.last().map(|entry| (entry.seq, entry.hash)).or(self.last);
+        (self.progress)(&self.copied);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Step {
+    items: usize,
+    bytes: usize,
+}
+
+impl Step {
+    fn add(&mut self, bytes: usize) -> ControlFlow<()> {
+        (self.items, self.bytes) = (self.items + 1, self.bytes + bytes);
+        let is_full = self.items >= STEP_ITEMS || self.bytes >= STEP_BYTES;
+        if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}

@@ -1,0 +1,199 @@
+//! A `postgres://` URL, taken apart so that its password can be kept out of every message.
+
+use std::{env, error::Error as _, fmt, net::IpAddr, time::Duration};
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::{Config, config::Host};
+
+use super::tls::{Mode, Tls};
+
+const DEFAULT_PORT: u16 = 5432;
+const DEFAULT_SCHEMA: &str = "shani";
+const DEFAULT_LEASE: Duration = Duration::from_secs(10);
+
+/// Where a store is, and how to reach it. `Display` gives only the first.
+pub struct Address {
+    pub config: Config,
+    pub tls: Tls,
+    /// Holds only lower-case letters, digits and underscores.
+    pub schema: String,
+    /// How long the server waits for a silent client. Every other limit is a multiple of it.
+    pub lease: Duration,
+}
+
+impl Address {
+    /// The error quotes no part of the URL that could belong to a password.
+    pub fn parse(url: &str) -> Result<Self, String> {
+        let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+        if after_scheme.rsplit_once('@').is_some_and(|(user, _)| user.contains(['@', '/', '?'])) {
+            return Err("in a user name, password or parameter, write `@` as %40, `/` as %2F and \
+                        `?` as %3F"
+                .into());
+        }
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (mut tls, mut mode, mut passed_on) = (Tls::default(), None, Vec::new());
+        let (mut schema, mut lease) = (DEFAULT_SCHEMA.to_owned(), DEFAULT_LEASE);
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (key, value) = pair.split_once('=').ok_or("a parameter has no value")?;
+            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            match key {
+                "sslmode" => mode = Some(value.parse()?),
+                "sslrootcert" => tls.roots = Some(value.into()),
+                "sslcert" => tls.certificate = Some(value.into()),
+                "sslkey" => tls.key = Some(value.into()),
+                "schema" => schema = checked_schema(value)?,
+                "lease" => lease = checked_lease(&value)?,
+                _ => passed_on.push(pair),
+            }
+        }
+
+        let parsed = format!("{base}?{}", passed_on.join("&")).parse::<Config>();
+        let mut config = parsed.map_err(|error| match error.source() {
+            // What follows a stray `&` in a password is taken for the name of a parameter.
+            Some(cause) if !query.contains("password=") => cause.to_string(),
+            _ => "a host, port or parameter is not valid".to_owned(),
+        })?;
+        if config.get_hosts().is_empty() {
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(address.to_string());
+            }
+        }
+        if config.get_hosts().is_empty() {
+            return Err("it names no host".into());
+        }
+
+        let asks_for_tls = tls.roots.is_some() || tls.certificate.is_some();
+        let is_plain = is_loopback(&config) && !asks_for_tls;
+        tls.mode = mode.unwrap_or(if is_plain { Mode::Disable } else { Mode::VerifyFull });
+        config.ssl_mode(tls.mode.negotiation());
+        fill_defaults(&mut config, lease);
+        Ok(Self { config, tls, schema, lease })
+    }
+}
+
+fn checked_schema(name: String) -> Result<String, &'static str> {
+    let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    let is_valid = (1..=48).contains(&name.len()) && name.bytes().all(is_plain);
+    is_valid.then_some(name).ok_or("`schema` is 1 to 48 lower-case letters, digits or underscores")
+}
+
+fn checked_lease(seconds: &str) -> Result<Duration, &'static str> {
+    let seconds = seconds.parse().ok().filter(|seconds| (1..=3600).contains(seconds));
+    seconds.map(Duration::from_secs).ok_or("`lease` is a number of seconds from 1 to 3600")
+}
+
+fn is_loopback(config: &Config) -> bool {
+    let is_here = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
+fn fill_defaults(config: &mut Config, lease: Duration) {
+    if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
+        config.password(password);
+    }
+    if config.get_application_name().is_none() {
+        config.application_name("shani");
+    }
+    // Per host, so that one which is down leaves time to try the next.
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(lease / 2);
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { config, schema, .. } = self;
+        f.write_str("postgres://")?;
+        for (at, host) in config.get_hosts().iter().enumerate() {
+            f.write_str(if at == 0 { "" } else { "," })?;
+            match host {
+                Host::Tcp(name) if name.contains(':') => write!(f, "[{name}]")?,
+                Host::Tcp(name) => f.write_str(name)?,
+                #[cfg(unix)]
+                Host::Unix(path) => f.write_str(&path.to_string_lossy().replace('/', "%2F"))?,
+            }
+            let ports = config.get_ports();
+            write!(f, ":{}", ports.get(at).or(ports.first()).unwrap_or(&DEFAULT_PORT))?;
+        }
+        write!(f, "/{}", config.get_dbname().or(config.get_user()).unwrap_or_default())?;
+        if schema != DEFAULT_SCHEMA {
+            write!(f, "?schema={schema}")?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(url: &str) -> String {
+        Address::parse(url).map_or_else(|problem| problem, |address| address.to_string())
+    }
+
+    #[test]
+    fn a_store_has_one_name_whoever_connects_and_however() {
+        for url in [
+            "postgres://db.example/ops",
+            "postgresql://gate:pw@db.example:5432/ops?sslmode=require&lease=3",
+            "postgres://ops@db.example",
+            "postgres:///ops?host=db.example&schema=shani",
+        ] {
+            assert_eq!(shown(url), "postgres://db.example:5432/ops");
+        }
+        assert_eq!(
+            shown("postgres://[::1]:1,b/ops?schema=x"),
+            "postgres://[::1]:1,b:5432/ops?schema=x"
+        );
+    }
+
+    #[test]
+    fn no_part_of_a_password_is_shown_however_it_is_written() {
+        for separator in
+            ["", "@", "/", "?", ":", "#", "&", "=", "%", "%40", " ", "?x=", "&x=", "://"]
+        {
+            let password = format!("hunter{separator}hunter");
+            for url in [
+                format!("postgres://gate:{password}@db.example/ops"),
+                format!("postgres://gate:{password}@db.example:port/ops?nonsense=1"),
+                format!("postgres://db.example/ops?password={password}"),
+                format!("postgres://db.example/ops?password=x&{password}=1"),
+            ] {
+                assert!(!shown(&url).contains("hunter"), "{url} gives {}", shown(&url));
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_host_on_this_machine_goes_without_verified_tls_by_default() {
+        for (url, mode) in [
+            ("postgres://localhost/ops", Mode::Disable),
+            ("postgres://127.0.0.1,[::1]/ops", Mode::Disable),
+            ("postgres://localhost/ops?sslrootcert=ca.pem", Mode::VerifyFull),
+            ("postgres://db.example/ops", Mode::VerifyFull),
+            ("postgres://localhost,db.example/ops", Mode::VerifyFull),
+            ("postgres://localhost/ops?hostaddr=192.0.2.1", Mode::VerifyFull),
+            ("postgres://db.example/ops?sslmode=disable", Mode::Disable),
+        ] {
+            assert_eq!(Address::parse(url).unwrap().tls.mode, mode, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_bad_parameter_is_named() {
+        for (query, named) in [
+            ("schema=a%22b", "`schema`"),
+            ("lease=0", "`lease`"),
+            ("sslmode=verify", "verify-full"),
+            ("sslmod=require", "sslmod"),
+        ] {
+            assert!(shown(&format!("postgres://h/d?{query}")).contains(named), "{query}");
+        }
+    }
+}

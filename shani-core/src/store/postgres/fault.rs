@@ -1,0 +1,96 @@
+//! PostgreSQL's errors, in words that say what to do.
+
+use std::{error::Error, fmt, io, iter, time::Duration};
+
+use tokio_postgres::error::{DbError, Severity, SqlState};
+
+use crate::{store::columns::Unsound, text::Plain};
+
+pub enum Fault {
+    Postgres(tokio_postgres::Error),
+    Io(io::Error),
+    Tls(String),
+    Silent(Duration),
+    Unsuitable(&'static str),
+    Unsound(Unsound),
+}
+
+impl Fault {
+    /// Whether the connection is gone, so that nothing is known of what it was last asked to do.
+    pub fn is_disconnection(&self) -> bool {
+        let is_fatal = |error: &DbError| error.parsed_severity() != Some(Severity::Error);
+        match self {
+            Self::Postgres(error) => error.as_db_error().is_none_or(is_fatal),
+            Self::Silent(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the connection is worth keeping. A new one may find another server, or new tables.
+    pub fn spares_connection(&self) -> bool {
+        let Self::Postgres(error) = self else { return !self.is_disconnection() };
+        let is_stale =
+            |code| [SqlState::UNDEFINED_TABLE, SqlState::READ_ONLY_SQL_TRANSACTION].contains(code);
+        !self.is_disconnection() && !error.code().is_some_and(is_stale)
+    }
+}
+
+impl From<tokio_postgres::Error> for Fault {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Postgres(error)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Unsound> for Fault {
+    fn from(unsound: Unsound) -> Self {
+        Self::Unsound(unsound)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Postgres(error) => match error.as_db_error() {
+                Some(refusal) => explain(refusal, f),
+                None => {
+                    let causes = iter::successors(Some(error as &dyn Error), |it| (*it).source());
+                    let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                    let advice = if causes.contains("TLS") {
+                        "check `sslmode` and `sslrootcert` in its URL"
+                    } else {
+                        "check its URL, and that the server is up"
+                    };
+                    write!(f, "cannot be reached ({}): {advice}", Plain(causes))
+                }
+            },
+            Self::Io(error) => write!(f, "cannot be used: {error}"),
+            Self::Tls(problem) => write!(f, "cannot be reached over TLS: {problem}"),
+            Self::Silent(time) => {
+                write!(f, "gave no answer in {time:?}: check the network and the server")
+            }
+            Self::Unsuitable(needed) => write!(f, "needs {needed}"),
+            Self::Unsound(unsound) => unsound.fmt(f),
+        }
+    }
+}
+
+fn explain(error: &DbError, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let (problem, advice) = match *error.code() {
+        SqlState::LOCK_NOT_AVAILABLE => ("is locked", ": close the program that is holding it"),
+        SqlState::DISK_FULL => ("is full", ": free some space"),
+        SqlState::INVALID_PASSWORD | SqlState::INVALID_AUTHORIZATION_SPECIFICATION => {
+            ("refused this user", ": check the URL, or PGPASSWORD")
+        }
+        SqlState::INSUFFICIENT_PRIVILEGE => ("is closed to this user", ": check its grants"),
+        SqlState::INVALID_CATALOG_NAME => ("has no database", ": make it with `createdb`"),
+        SqlState::READ_ONLY_SQL_TRANSACTION => ("is read-only", ": name the primary server"),
+        _ => ("cannot be used", ""),
+    };
+    write!(f, "{problem} ({}){advice}", Plain(error.message()))
+}

@@ -1,0 +1,296 @@
+//! A connection to a store that exists, and the statements that it runs.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::{try_join_all, try_join3};
+use jiff::Timestamp;
+use tokio_postgres::{Client, Row, Statement, types::FromSql};
+
+use super::{Address, Fault, Wire, schema};
+use crate::{
+    audit::Entry,
+    digest::Digest,
+    id::SessionId,
+    store::{
+        Order, Status, Writes,
+        columns::{self, Unsound},
+    },
+};
+
+/// One round trip carries about this much, so that memory and waits stay bounded.
+const PAGE_BYTES: usize = 4 << 20;
+const PAGE_ROWS: usize = 2048;
+
+pub struct Link {
+    wire: Wire,
+    statements: Statements,
+    /// When the server was last asked where the log ends.
+    looked_at: Instant,
+}
+
+struct Statements {
+    begin: Statement,
+    lock: Statement,
+    status: Statement,
+    append: Statement,
+    put: Statement,
+    notify: Statement,
+    commit: Statement,
+    oldest_first: Statement,
+    newest_first: Statement,
+    blobs: Statement,
+    is_alive: Statement,
+}
+
+impl Link {
+    /// Gives `None` if there is no store and none is to be made.
+    pub fn connect(address: &Address, create: bool) -> Result<Option<Self>, Fault> {
+        let mut wire = Wire::connect(address)?;
+        schema::configure(&mut wire, address)?;
+        if !schema::ensure(&mut wire, &address.schema, create)? {
+            return Ok(None);
+        }
+        let statements =
+            wire.run(async |client| Statements::prepare(client, &address.schema).await)?;
+        Ok(Some(Self { wire, statements, looked_at: Instant::now() }))
+    }
+
+    pub fn is_open(&mut self) -> bool {
+        self.wire.is_open()
+    }
+
+    /// Whether the log was looked at within `period`, and no writer has announced news since.
+    pub fn is_quiet(&mut self, period: Duration) -> bool {
+        self.wire.is_open() && !self.wire.take_notification() && self.looked_at.elapsed() < period
+    }
+
+    /// Takes a lock that dies with this connection, and starts to listen for news.
+    pub fn attend(&mut self, session: SessionId, schema: &str) -> Result<(), Fault> {
+        // Shared, because the server may not have noticed that an earlier connection is dead.
+        let key = schema::lock_key(&session.0);
+        self.batch(&format!(r#"SELECT pg_advisory_lock_shared({key}); LISTEN "shani_{schema}""#))
+    }
+
+    pub fn is_alive(&mut self, session: SessionId) -> Result<bool, Fault> {
+        let (select, key) = (&self.statements.is_alive, schema::lock_key(&session.0));
+        Ok(!self.wire.run(async |client| client.query(select, &[&key]).await)?.is_empty())
+    }
+
+    pub fn status(&mut self) -> Result<Status, Fault> {
+        self.looked_at = Instant::now();
+        status(&self.wire.run(async |client| client.query_one(&self.statements.status, &[]).await)?)
+    }
+
+    pub fn begin(&mut self) -> Result<Status, Fault> {
+        self.looked_at = Instant::now();
+        let Statements { begin, lock, status: look, .. } = &self.statements;
+        let (.., row) = self.wire.run(async |client| {
+            try_join3(
+                client.execute(begin, &[]),
+                client.execute(lock, &[]),
+                client.query_one(look, &[]),
+            )
+            .await
+        })?;
+        status(&row)
+    }
+
+    /// Takes one round trip, unless the writes are large.
+    pub fn commit(&mut self, writes: &Writes) -> Result<(), Fault> {
+        let blobs: Vec<_> =
+            writes.blobs.iter().map(|(key, value)| (key.as_bytes(), value.as_deref())).collect();
+        let (mut entries, mut blobs) = (&writes.entries[..], &blobs[..]);
+        loop {
+            let some_entries = take_page(&mut entries, |entry| entry.body.len());
+            let some_blobs = take_page(&mut blobs, |(_, value)| value.map_or(0, <[u8]>::len));
+            let is_last = entries.is_empty() && blobs.is_empty();
+            let statements = &self.statements;
+            // After a statement that fails, the server turns the commit into a rollback.
+            self.wire.run(async |client| {
+                let notify = (is_last && writes.is_news).then_some(&statements.notify);
+                let ending = notify.into_iter().chain(is_last.then_some(&statements.commit));
+                let ending = try_join_all(ending.map(|statement| client.execute(statement, &[])));
+                try_join3(
+                    statements.append(client, some_entries),
+                    statements.put(client, some_blobs),
+                    ending,
+                )
+                .await
+            })?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn rollback(&mut self) -> Result<(), Fault> {
+        self.batch("ROLLBACK")
+    }
+
+    /// Whether a commit that ended in this entry took place, though its answer was lost.
+    pub fn confirm(&mut self, last: &Entry) -> Result<bool, Fault> {
+        // The lock is won only once that transaction has ended, one way or the other.
+        self.begin()?;
+        let found = self.entries(last.seq, last.seq, Order::OldestFirst)?.first() == Some(last);
+        // A write of its own makes this wait, as the lost answer would have, for any standby.
+        self.batch(
+            "INSERT INTO blobs VALUES ('\\x00', ''); DELETE FROM blobs WHERE key = '\\x00'; COMMIT",
+        )?;
+        Ok(found)
+    }
+
+    /// The first page of the entries from `low` to `high`.
+    pub fn entries(&mut self, low: u64, high: u64, order: Order) -> Result<Vec<Entry>, Fault> {
+        let select = match order {
+            Order::OldestFirst => &self.statements.oldest_first,
+            Order::NewestFirst => &self.statements.newest_first,
+        };
+        let (low, high) = (columns::integer(low), columns::integer(high));
+        let rows = self.wire.run(async |client| client.query(select, &[&low, &high]).await)?;
+        let entry = |row| {
+            columns::entry(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?)
+        };
+        Ok(rows.iter().map(entry).collect::<Result<_, _>>()?)
+    }
+
+    /// The first page of the blobs in `from..until`.
+    pub fn blobs(&mut self, from: &str, until: &str) -> Result<Vec<(String, Vec<u8>)>, Fault> {
+        let (select, from, until) = (&self.statements.blobs, from.as_bytes(), until.as_bytes());
+        let rows = self.wire.run(async |client| client.query(select, &[&from, &until]).await)?;
+        let blob = |row| {
+            Ok((String::from_utf8(get(row, 0)?).map_err(|_| Unsound::Malformed)?, get(row, 1)?))
+        };
+        rows.iter().map(blob).collect()
+    }
+
+    fn batch(&mut self, script: &str) -> Result<(), Fault> {
+        self.wire.run(async |client| client.batch_execute(script).await)
+    }
+}
+
+impl Statements {
+    async fn prepare(client: &Client, schema: &str) -> Result<Self, tokio_postgres::Error> {
+        let entries = |order| {
+            page(
+                "seq, hash, signer, signature, body",
+                "entries WHERE seq BETWEEN $1 AND $2",
+                order,
+                "body",
+            )
+        };
+        let texts = [
+            "BEGIN",
+            &format!("SELECT pg_advisory_xact_lock({})", schema::lock_key(schema.as_bytes())),
+            "SELECT seq, hash, (extract(epoch FROM clock_timestamp()) * 1000)::bigint FROM (SELECT) one
+             LEFT JOIN (SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1) last ON true",
+            "INSERT INTO entries
+             SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bytea[], $4::bytea[], $5::text[])",
+            "WITH given AS (SELECT * FROM unnest($1::bytea[], $2::bytea[]) AS given (key, value)),
+             deleted AS (
+                 DELETE FROM blobs WHERE key = ANY (ARRAY(SELECT key FROM given WHERE value IS NULL))
+             )
+             INSERT INTO blobs SELECT * FROM given WHERE value IS NOT NULL
+             ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            &format!(r#"NOTIFY "shani_{schema}""#),
+            "COMMIT",
+            &entries("seq"),
+            &entries("seq DESC"),
+            &page("key, value", "blobs WHERE key >= $1 AND key < $2", "key", "value"),
+            "SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
+             AND (classid::bigint << 32 | objid::bigint) = $1
+             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+        ];
+        let prepared = try_join_all(texts.map(|text| client.prepare(text))).await?;
+        let [
+            begin,
+            lock,
+            status,
+            append,
+            put,
+            notify,
+            commit,
+            oldest_first,
+            newest_first,
+            blobs,
+            is_alive,
+        ] = std::array::from_fn(|at| prepared[at].clone());
+        Ok(Self {
+            begin,
+            lock,
+            status,
+            append,
+            put,
+            notify,
+            commit,
+            oldest_first,
+            newest_first,
+            blobs,
+            is_alive,
+        })
+    }
+
+    async fn append(
+        &self,
+        client: &Client,
+        entries: &[Entry],
+    ) -> Result<u64, tokio_postgres::Error> {
+        if entries.is_empty() {
+            return Ok(0);
+        }
+        let seals = || entries.iter().map(|entry| entry.seal.as_ref());
+        let seqs: Vec<_> = entries.iter().map(|entry| columns::integer(entry.seq)).collect();
+        let hashes: Vec<_> = entries.iter().map(|entry| &entry.hash.0[..]).collect();
+        let signers: Vec<_> = seals().map(|seal| Some(&seal?.signer.0[..])).collect();
+        let signatures: Vec<_> = seals().map(|seal| Some(&seal?.signature.0[..])).collect();
+        let bodies: Vec<_> = entries.iter().map(|entry| entry.body.as_str()).collect();
+        client.execute(&self.append, &[&seqs, &hashes, &signers, &signatures, &bodies]).await
+    }
+
+    async fn put(
+        &self,
+        client: &Client,
+        blobs: &[(&[u8], Option<&[u8]>)],
+    ) -> Result<u64, tokio_postgres::Error> {
+        if blobs.is_empty() {
+            return Ok(0);
+        }
+        let (keys, values): (Vec<_>, Vec<_>) = blobs.iter().copied().unzip();
+        client.execute(&self.put, &[&keys, &values]).await
+    }
+}
+
+/// Selects rows until there are `PAGE_ROWS` of them, or their `large` columns pass `PAGE_BYTES`.
+fn page(columns: &str, source: &str, order: &str, large: &str) -> String {
+    format!(
+        "SELECT {columns} FROM (
+            SELECT *, sum(octet_length({large})) OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS total
+            FROM {source} ORDER BY {order} LIMIT {PAGE_ROWS}
+        ) page WHERE total - octet_length({large}) < {PAGE_BYTES} ORDER BY {order}"
+    )
+}
+
+/// Splits off items until their sizes pass `PAGE_BYTES`.
+fn take_page<'a, T>(items: &mut &'a [T], size: impl Fn(&T) -> usize) -> &'a [T] {
+    let mut total = 0;
+    let is_in_page = |item: &&T| {
+        total += size(item);
+        total - size(item) < PAGE_BYTES
+    };
+    let (page, rest) = items.split_at(items.iter().take_while(is_in_page).count());
+    *items = rest;
+    page
+}
+
+fn status(row: &Row) -> Result<Status, Fault> {
+    let last = match (get::<Option<i64>>(row, 0)?, get::<Option<&[u8]>>(row, 1)?) {
+        (Some(seq), Some(hash)) => Some((columns::place(seq), Digest(columns::fixed(hash)?))),
+        (None, _) => None,
+        (Some(_), None) => return Err(Unsound::Malformed.into()),
+    };
+    let now = Timestamp::from_millisecond(get(row, 2)?).map_err(|_| Unsound::Malformed)?;
+    Ok(Status { last, now: Some(now) })
+}
+
+fn get<'a, T: FromSql<'a>>(row: &'a Row, column: usize) -> Result<T, Unsound> {
+    row.try_get(column).map_err(|_| Unsound::Malformed)
+}

@@ -1,0 +1,108 @@
+//! Setting up a session, and making and upgrading the tables.
+
+use tokio_postgres::types::Type;
+
+use super::{Address, Fault, Wire};
+use crate::{digest::Digest, store::columns::Unsound};
+
+/// Each step takes the schema from the version that is its index to the next.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE format (version integer NOT NULL);
+    INSERT INTO format VALUES (0);
+    CREATE TABLE entries (
+        seq bigint PRIMARY KEY CHECK (seq > 0),
+        hash bytea NOT NULL,
+        signer bytea,
+        signature bytea,
+        body text NOT NULL
+    );
+    CREATE TABLE blobs (key bytea PRIMARY KEY, value bytea NOT NULL);
+"];
+
+/// The first to have `idle_session_timeout`.
+const OLDEST_SERVER: i32 = 14_00_00;
+
+/// The advisory lock that stands for this name. Such locks are private to a database.
+pub fn lock_key(name: &[u8]) -> i64 {
+    let [a, b, c, d, e, f, g, h, ..] = Digest::of(&[b"shani/lock/1\n", name]).0;
+    i64::from_be_bytes([a, b, c, d, e, f, g, h])
+}
+
+/// Bounds every wait by the server's clock, and overrides whatever defaults would be unsafe.
+pub fn configure(wire: &mut Wire, Address { schema, lease, .. }: &Address) -> Result<(), Fault> {
+    let server = "SELECT current_setting('server_version_num')::int,
+        current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')";
+    let server = wire.run(async |client| client.query_typed_one(server, &[]).await)?;
+    if server.try_get::<_, i32>(0)? < OLDEST_SERVER {
+        return Err(Fault::Unsuitable("PostgreSQL 14 or later"));
+    }
+    if !server.try_get::<_, bool>(1)? {
+        return Err(Fault::Unsuitable("a database whose encoding is UTF8"));
+    }
+    let lease = lease.as_millis();
+    // A writer outwaits one that has gone silent. Each statement needs a snapshot of its own, to
+    // see what was committed while it waited for the lock. And a plan that was made for an empty
+    // table must still use the index when the table is large.
+    let settings = format!(
+        r#"SET search_path = "{schema}";
+        SET idle_session_timeout = {lease};
+        SET idle_in_transaction_session_timeout = {lease};
+        SET tcp_user_timeout = {lease};
+        SET lock_timeout = {lock};
+        SET statement_timeout = {statement};
+        SET default_transaction_isolation = 'read committed';
+        SET plan_cache_mode = force_generic_plan;
+        SET enable_seqscan = off;
+        SET enable_bitmapscan = off;
+        SET jit = off;
+        SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'"#,
+        lock = lease * 3 / 2,
+        statement = lease * 2,
+    );
+    wire.run(async |client| client.batch_execute(&settings).await)
+}
+
+/// Brings the tables up to date. Gives false if there are none, and none are to be made.
+pub fn ensure(wire: &mut Wire, schema: &str, create: bool) -> Result<bool, Fault> {
+    match version(wire, schema)?.unwrap_or(0) {
+        0 if !create => Ok(false),
+        version if version < MIGRATIONS.len() => migrate(wire, schema).map(|()| true),
+        _ => Ok(true),
+    }
+}
+
+fn migrate(wire: &mut Wire, schema: &str) -> Result<(), Fault> {
+    // Replicas that start together take turns, and all but the first find nothing left to do.
+    let turn = format!("BEGIN; SELECT pg_advisory_xact_lock({})", lock_key(schema.as_bytes()));
+    wire.run(async |client| client.batch_execute(&turn).await)?;
+    let version = version(wire, schema)?;
+    let mut script =
+        version.map_or_else(|| format!(r#"CREATE SCHEMA "{schema}";"#), |_| String::new());
+    for (from, step) in MIGRATIONS.iter().enumerate().skip(version.unwrap_or(0)) {
+        script += &format!("{step} UPDATE format SET version = {};", from + 1);
+    }
+    script += "COMMIT";
+    wire.run(async |client| client.batch_execute(&script).await)
+}
+
+/// Gives `None` if there is no schema, and 0 if it has no tables yet.
+fn version(wire: &mut Wire, schema: &str) -> Result<Option<usize>, Fault> {
+    // Read from the catalogues, where tables show even to a user who is not allowed to use them.
+    let tables =
+        "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'format')
+        FROM pg_namespace n WHERE nspname = $1";
+    let found =
+        wire.run(async |client| client.query_typed_opt(tables, &[(&schema, Type::NAME)]).await)?;
+    match found.map(|row| row.try_get(0)).transpose()? {
+        None => return Ok(None),
+        Some(false) => return Ok(Some(0)),
+        Some(true) => {}
+    }
+    let select = format!(r#"SELECT max(version) FROM "{schema}".format"#);
+    let row = wire.run(async |client| client.query_typed_one(&select, &[]).await)?;
+    let version = row.try_get(0).ok().and_then(|it: i32| u32::try_from(it).ok());
+    let version = version.ok_or(Unsound::Malformed)?;
+    let known = usize::try_from(version).ok().filter(|&it| it <= MIGRATIONS.len());
+    Ok(Some(known.ok_or(Unsound::Newer(version))?))
+}
