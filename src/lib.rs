@@ -8,6 +8,10 @@
 #[doc(hidden)]
 #[path = "private/mod.rs"]
 pub mod __private;
+#[cfg(feature = "rig")]
+pub mod rig;
+#[cfg(feature = "rmcp")]
+pub mod rmcp;
 
 pub use shani_core::{
     Error,
@@ -23,6 +27,7 @@ pub use shani_core::{
     policy::DenialCode,
     proposal::Evidence,
     testing,
+    toolset::Toolset,
 };
 pub use shani_macros::{governed, require_governed, ungoverned};
 
@@ -54,5 +59,13 @@ pub mod operator {
         monitor::{Monitor, Silence},
         operator::{GrantTerms, Operator, OperatorError, Progress, Session, SessionStatus},
         state::{Halt, StandingGrant, Steering},
+    };
+}
+
+/// Governing tools that are known only at run time.
+pub mod toolset {
+    pub use shani_core::{
+        gate::{Ending, Permit},
+        toolset::{Tool, Toolset},
     };
 }

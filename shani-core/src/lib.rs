@@ -64,6 +64,8 @@ pub mod runs;
 #[cfg(feature = "runtime")]
 pub mod testing;
 #[cfg(feature = "runtime")]
+pub mod toolset;
+#[cfg(feature = "runtime")]
 pub mod tracker;
 
 #[cfg(feature = "runtime")]

@@ -38,7 +38,10 @@ impl Stage {
 
     async fn advance(&mut self) {
         if let Self::Undecided(attempt) = self {
-            let step = attempt.advance().await;
+            let step = attempt.advance();
+            #[cfg(feature = "rmcp")]
+            let step = crate::rmcp::unless_cancelled(step);
+            let step = step.await;
             self.take(step);
         }
     }

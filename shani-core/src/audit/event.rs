@@ -151,6 +151,15 @@ pub enum Event {
         /// The verdict and its grounds.
         result: Box<TrustResult>,
     },
+    /// An MCP tool is held to this definition from now on.
+    Pinned {
+        /// The name that the server's pins are kept under, which is empty by default.
+        server: String,
+        /// The definition, as canonical JSON.
+        definition: String,
+        /// The authorization, if a person had to accept the change.
+        decision: Option<DecisionId>,
+    },
     /// A person did something.
     Acted(Box<Signed>),
 }
@@ -234,6 +243,6 @@ pub enum Outcome {
     Panicked,
     /// The call was dropped before its body returned.
     Cancelled,
-    /// Its process is gone, and left no outcome.
+    /// Its process is gone, or the server that ran it, and left no outcome.
     InDoubt,
 }

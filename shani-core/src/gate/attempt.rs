@@ -9,11 +9,13 @@ use std::{
 
 use jiff::Timestamp;
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tracing::{Instrument, Span};
 
 use super::{
     Agent, Permit, Recall,
     case::Case,
     judge::{Hearing, Ruling, Wait},
+    spans,
     visit::VISIT,
 };
 use crate::{
@@ -21,7 +23,8 @@ use crate::{
     id::RequestId,
     monitor::RUNNING,
     policy::{Denial, DenialCode},
-    proposal::Call,
+    proposal::{Call, Proposal},
+    state::State,
     task::{Scoped, block_on},
 };
 
@@ -54,6 +57,7 @@ fn may_block() -> bool {
 /// A call that has yet to be authorized.
 pub struct Attempt {
     case: Arc<Case>,
+    span: Span,
     started: Instant,
     replayable: bool,
     concern: Option<String>,
@@ -92,6 +96,7 @@ impl Attempt {
         });
         let (call, description, parent) = (Arc::new(call), description.into(), RUNNING.get());
         Ok(Self {
+            span: spans::decision(agent.id(), &call.declaration().name),
             case: Arc::new(Case { agent, call, proposal, description, parent, visit }),
             started: Instant::now(),
             replayable: false,
@@ -116,15 +121,28 @@ impl Attempt {
         &self.case.agent
     }
 
+    /// Whether a request for this exact call is open, so that it may be approved already.
+    pub(crate) async fn is_requested(&self) -> Result<bool, Error> {
+        let Ok(hash) = self.case.proposal.as_ref().map(Proposal::hash) else { return Ok(false) };
+        let is_open = move |state: &State| state.requests.for_proposal(&hash).is_some();
+        let ledger = self.agent().gate().ledger();
+        match ledger.read_if_idle(|store| is_open(store.state)) {
+            Some(answer) => answer,
+            None => ledger.submit(move |txn| is_open(txn.state())).await,
+        }
+    }
+
     /// Has the call judged. Gives `None` after a wait: check again, and come back.
     pub async fn advance(&mut self) -> Result<Option<Admission>, Error> {
-        let advanced = self.step(Mode::Async).await;
+        let span = self.span.clone();
+        let advanced = self.step(Mode::Async).instrument(span).await;
         self.report(advanced)
     }
 
     /// [`advance`](Self::advance) for a sync call, which needs no runtime.
     pub fn advance_blocking(&mut self) -> Result<Option<Admission>, Error> {
-        let advanced = block_on(self.step(Mode::Sync));
+        let span = self.span.clone();
+        let advanced = block_on(self.step(Mode::Sync).instrument(span));
         self.report(advanced)
     }
 
@@ -150,6 +168,7 @@ impl Attempt {
         let was_awaited =
             self.awaited.replace((request, expires_at)).is_some_and(|it| it.0 == request);
         if is_new || !was_awaited {
+            spans::record_request(&self.span, request);
             gate.0.couriers.iter().for_each(|courier| courier.send(request, is_new));
             if let Some(script) = gate.0.script.as_ref().filter(|_| is_new) {
                 let approvals = gate.approvals();
@@ -161,7 +180,8 @@ impl Attempt {
         if patience.is_zero() {
             return Err(Error::Pending { request_id: request });
         }
-        waiter.wait(patience.min(time_left)).await;
+        let span = spans::wait(&self.span, self.agent().id(), self.case.tool(), request);
+        waiter.wait(patience.min(time_left)).instrument(span).await;
         Ok(None)
     }
 
@@ -186,7 +206,8 @@ impl Attempt {
         self.case.agent.patience().unwrap_or(Duration::MAX)
     }
 
-    fn report<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+    fn report(&self, result: Result<Option<Admission>, Error>) -> Result<Option<Admission>, Error> {
+        spans::record_verdict(&self.span, &result);
         result.inspect_err(|error| self.case.visit.iter().for_each(|visit| visit.refused(error)))
     }
 }

@@ -202,7 +202,7 @@ impl Hearing {
         }
         if let Some(lost) = txn.state().calls.identical(proposal.action()).find(|call| call.lost) {
             self.concern = Some(format!(
-                "An identical call, {}, is in doubt. It began at {:.0} and its process died, so \
+                "An identical call, {}, is in doubt. It began at {:.0} and left no outcome, so \
                  it may have taken effect already.",
                 lost.id, lost.started_at
             ));

@@ -8,6 +8,7 @@ mod judge;
 mod limits;
 mod linked;
 mod permit;
+mod spans;
 mod visit;
 mod waiting;
 mod watch;

@@ -36,6 +36,15 @@ pub enum Ending {
     Returned(Option<Vec<u8>>),
     /// With an error.
     Failed,
+    /// Elsewhere, and no word of it came back. The call is in doubt.
+    Unknown,
+}
+
+impl Ending {
+    /// `Returned` for `Ok`, and `Failed` for `Err`.
+    pub fn of<T, E>(result: &Result<T, E>) -> Self {
+        if result.is_ok() { Self::Returned(None) } else { Self::Failed }
+    }
 }
 
 impl Permit {
@@ -91,6 +100,7 @@ impl Permit {
     fn report(&mut self, ending: Ending) -> Report {
         match ending {
             Ending::Returned(result) => self.report_outcome(Outcome::Completed, result),
+            Ending::Unknown => self.report_outcome(Outcome::InDoubt, None),
             Ending::Failed => self.report_outcome(Outcome::Failed, None),
         }
     }

@@ -151,6 +151,8 @@ statuses! {
     GateReview = "GATE_REVIEW",
     /// It failed.
     GateFailed = "GATE_FAILED",
+    /// An MCP tool's definition was pinned.
+    Pinned = "PINNED",
     /// The store was made.
     Created = "CREATED",
     /// A process opened the gate.
@@ -264,6 +266,11 @@ impl Action {
             }
             Event::Created { replaces: Some(lost), .. } => {
                 (Status::Created, Some(format!("in place of a store of {} records", lost.seq)))
+            }
+            Event::Pinned { definition, decision, .. } => {
+                self.decision_id = decision;
+                let digest = Digest::of(&[definition.as_bytes()]);
+                (Status::Pinned, Some(format!("definition {digest:.16}")))
             }
             Event::Opened {} => (Status::Opened, None),
             Event::PolicyLoaded { policy_hash, .. } => {

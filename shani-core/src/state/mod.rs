@@ -4,6 +4,7 @@
 //! the chain.
 
 mod calls;
+mod pins;
 mod requests;
 mod standing;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     calls::{Calls, Steering, TrackedCall},
+    pins::Pins,
     requests::{Answer, Closure, Refusal, RequestState, Requests},
     standing::{Halt, Standing, StandingGrant},
 };
@@ -35,6 +37,8 @@ pub struct State {
     pub standing: Standing,
     /// Agents' trust scores.
     pub trust: Scores,
+    /// The definitions of MCP tools.
+    pub pins: Pins,
 }
 
 /// The call that a record concerns.
@@ -75,6 +79,7 @@ impl State {
         }
         self.requests.apply(seq, record);
         self.calls.apply(record);
+        self.pins.apply(record);
         self.standing.apply(record);
     }
 

@@ -1,0 +1,133 @@
+//! A tool as an MCP server defines it.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use serde_json::Value as Json;
+
+use super::{Refusal, ToolServer};
+use crate::{
+    canonical::Value,
+    digest::Digest,
+    toolset::{LONGEST_NAME, Tool, undeclared},
+};
+
+const MOST_TOOLS: usize = 10_000;
+const MOST_PAGES: usize = 1_000;
+const LONGEST_DEFINITION: usize = 1 << 20;
+const MOST_FIELDS_NAMED: usize = 8;
+
+/// One item of a `tools/list` result.
+#[derive(Debug)]
+pub struct Definition {
+    /// The tool's name.
+    pub name: String,
+    /// The item as it came.
+    pub json: Json,
+    /// The item with its keys sorted, so that their order is no change.
+    pub(super) text: String,
+    pub(super) digest: Digest,
+}
+
+/// Definitions by name.
+pub type Definitions = HashMap<String, Arc<Definition>>;
+
+impl Definition {
+    fn new(json: Json) -> Result<Self, Refusal> {
+        let name = json["name"].as_str().filter(|name| name.len() <= LONGEST_NAME);
+        let name =
+            name.ok_or_else(|| bad_list("a tool has no name of up to 256 bytes"))?.to_owned();
+        let text = Value::of(&json).map_err(bad_list)?.to_string();
+        if text.len() > LONGEST_DEFINITION {
+            return Err(bad_list("a tool's definition is larger than 1 MiB"));
+        }
+        Ok(Self { name, json, digest: Digest::of(&[text.as_bytes()]), text })
+    }
+
+    /// What the server says that the tool does.
+    pub fn description(&self) -> Option<&str> {
+        self.json["description"].as_str()
+    }
+
+    /// Whether the server sets an annotation, such as `readOnlyHint`.
+    pub fn hints(&self, annotation: &str) -> bool {
+        self.json["annotations"][annotation] == true
+    }
+
+    /// What the tool counts as if nobody declared it. A server's word can only raise that.
+    pub(super) fn undeclared(&self) -> Tool {
+        let tool = undeclared(&self.name, self.description());
+        if self.hints("destructiveHint") { tool.irreversible() } else { tool }
+    }
+
+    /// The fields that differ from an earlier definition. No value is quoted, since a model reads this.
+    pub(super) fn fields_changed_from(&self, old: &Json) -> String {
+        let mut paths = Vec::new();
+        differences(old, &self.json, &mut Vec::new(), &mut paths);
+        paths.join(", ")
+    }
+}
+
+fn differences<'a>(old: &'a Json, new: &'a Json, at: &mut Vec<&'a str>, paths: &mut Vec<String>) {
+    if let (Json::Object(before), Json::Object(after)) = (old, new) {
+        for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            at.push(key);
+            match before.get(key).zip(after.get(key)) {
+                Some((old, new)) => differences(old, new, at, paths),
+                None => note(at, paths),
+            }
+            at.pop();
+        }
+    } else if old != new {
+        note(at, paths);
+    }
+}
+
+fn note(at: &[&str], paths: &mut Vec<String>) {
+    match paths.len() {
+        ..MOST_FIELDS_NAMED => {
+            paths.push(format!("`{:.120}`", at.join(".").escape_debug().to_string()))
+        }
+        MOST_FIELDS_NAMED => paths.push("and more".into()),
+        _ => {}
+    }
+}
+
+/// Reads every page of a server's list.
+pub async fn list_all(server: &impl ToolServer) -> Result<Definitions, Refusal> {
+    let (mut all, mut cursor) = (Definitions::new(), None);
+    for _ in 0..MOST_PAGES {
+        let page = server.list_tools(cursor).await.map_err(bad_list)?;
+        cursor = page["nextCursor"].as_str().map(str::to_owned);
+        add_page(&mut all, page)?;
+        if cursor.is_none() {
+            return Ok(all);
+        }
+    }
+    Err(bad_list("it has more than 1,000 pages"))
+}
+
+pub(super) fn add_page(all: &mut Definitions, mut page: Json) -> Result<(), Refusal> {
+    let Some(Json::Array(tools)) = page.get_mut("tools").map(Json::take) else {
+        return Err(bad_list("it has no `tools`"));
+    };
+    if all.len() + tools.len() > MOST_TOOLS {
+        return Err(bad_list("it has more than 10,000 tools"));
+    }
+    for tool in tools {
+        let new = Arc::new(Definition::new(tool)?);
+        if all
+            .insert(new.name.clone(), Arc::clone(&new))
+            .is_some_and(|old| old.digest != new.digest)
+        {
+            return Err(bad_list(format!("it defines {:?} in two ways", new.name)));
+        }
+    }
+    Ok(())
+}
+
+fn bad_list(why: impl ToString) -> Refusal {
+    Refusal::BadList(why.to_string())
+}

@@ -1,0 +1,220 @@
+//! Governs tools that are known only at run time, by name and JSON arguments.
+
+#[doc(hidden)]
+pub mod mcp;
+mod tool;
+
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use serde::Serialize;
+
+pub use self::tool::Tool;
+use crate::{
+    Error,
+    declaration::BlastRadius,
+    gate::{Admission, Agent, Attempt, Ending, Permit},
+    policy::ToolPolicy,
+    proposal::{Call, Secrecy},
+};
+
+/// A model chooses the name, and every record of the call carries it.
+const LONGEST_NAME: usize = 256;
+
+/// Governs a dispatch loop's calls, as `#[governed]` does a function's.
+///
+/// A tool's declaration comes from `[tools."name"]` in the policy, or else from
+/// [`declare`](Self::declare). A tool with neither counts as significant.
+///
+/// ```
+/// # use shani_core::{Error, declaration::BlastRadius, testing::TestGate, toolset::{Tool, Toolset}};
+/// let tools = Toolset::new().declare(Tool::new("search", BlastRadius::Isolated));
+/// let arguments = serde_json::json!({"query": "refund policy"});
+///
+/// TestGate::new().in_scope(|| {
+///     let run = |name| tools.call_blocking(name, &arguments, || Ok::<_, Error>("done"));
+///     assert!(run("search").is_ok());
+///     assert!(matches!(run("delete_all"), Err(Error::Pending { .. })));
+/// });
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Toolset {
+    agent: Option<Agent>,
+    tools: Arc<HashMap<String, Tool>>,
+}
+
+impl Toolset {
+    /// A toolset whose calls are those of the agent in scope, or else of the installed one.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A toolset whose calls are this agent's.
+    pub fn for_agent(agent: Agent) -> Self {
+        Self { agent: Some(agent), ..Self::default() }
+    }
+
+    /// Declares a tool, in place of any with the same name.
+    #[must_use]
+    pub fn declare(mut self, tool: Tool) -> Self {
+        Arc::make_mut(&mut self.tools).insert(tool.declaration.name.to_string(), tool);
+        self
+    }
+
+    /// Runs `body` once the call is authorized, and records how it ended.
+    ///
+    /// # Errors
+    ///
+    /// The refusal, in which case `body` was not called, or else the body's own error.
+    pub async fn call<T, E: From<Error>, F: Future<Output = Result<T, E>>>(
+        &self,
+        name: &str,
+        arguments: &(impl Serialize + ?Sized),
+        body: impl FnOnce() -> F,
+    ) -> Result<T, E> {
+        let permit = self.authorize(name, None, arguments).await?;
+        let result = permit.scope(async { body().await }).await;
+        permit.finish(Ending::of(&result)).await;
+        result
+    }
+
+    /// [`call`](Self::call) for sync code, which needs no runtime.
+    ///
+    /// # Errors
+    ///
+    /// As for `call`.
+    pub fn call_blocking<T, E: From<Error>>(
+        &self,
+        name: &str,
+        arguments: &(impl Serialize + ?Sized),
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut attempt = self.attempt(name, None, arguments)?;
+        let permit = loop {
+            if let Some(admission) = attempt.advance_blocking()? {
+                break permit(admission)?;
+            }
+        };
+        // Its span ends with the decision.
+        drop(attempt);
+        let result = permit.in_scope(body);
+        permit.finish_blocking(Ending::of(&result));
+        result
+    }
+
+    /// The first half of [`call`](Self::call), for a framework that runs the tool itself: finish
+    /// the permit when it has. Approvers read `description` if the declaration has none.
+    ///
+    /// # Errors
+    ///
+    /// If the tool must not run.
+    pub async fn authorize(
+        &self,
+        name: &str,
+        description: Option<&str>,
+        arguments: &(impl Serialize + ?Sized),
+    ) -> Result<Permit, Error> {
+        admit(self.attempt(name, description, arguments)?).await
+    }
+
+    fn attempt(
+        &self,
+        name: &str,
+        description: Option<&str>,
+        arguments: &(impl Serialize + ?Sized),
+    ) -> Result<Attempt, Error> {
+        let agent = self.agent();
+        let (call, description) =
+            self.describe(agent.as_ref(), undeclared(name, description), arguments);
+        Attempt::new(call, description, agent.as_ref())
+    }
+
+    fn agent(&self) -> Option<Agent> {
+        self.agent.clone().or_else(Agent::current)
+    }
+
+    /// The call, and its tool's description. With no agent or no valid policy the gate denies it.
+    fn describe(
+        &self,
+        agent: Option<&Agent>,
+        undeclared: Tool,
+        arguments: &(impl Serialize + ?Sized),
+    ) -> (Call, String) {
+        let name = &*undeclared.declaration.name;
+        let policy = agent.map(|agent| agent.gate().policy());
+        let listed = policy.iter().flatten().find_map(|policy| policy.tool(name));
+        let tool = self.tools.get(name).unwrap_or(&undeclared);
+
+        let declaration = listed.map_or_else(|| tool.declaration.clone(), |it| it.declaration());
+        let mut call = Call::new(Cow::Owned(declaration));
+        if name.len() > LONGEST_NAME {
+            call.fail(format!("a tool's name is at most {LONGEST_NAME} bytes"));
+        }
+        // Without the policy it is not known what to redact, so no argument may be recorded.
+        if let Some(Err(error)) = &policy {
+            call.fail(error.to_string());
+        }
+        call.all_arguments(arguments, |argument| secrecy(argument, tool, listed));
+        match target(&call, tool, listed) {
+            Ok(Some(target)) => _ = call.target(&target),
+            Ok(None) => {}
+            Err(why) => _ = call.fail(why),
+        }
+        if let Some(evidence) = &tool.evidence {
+            call.evidence(evidence(call.arguments()));
+        }
+        let own = tool.description.as_deref().or(undeclared.description.as_deref());
+        (call, listed.and_then(|it| it.description()).or(own).unwrap_or_default().to_owned())
+    }
+}
+
+fn undeclared(name: &str, description: Option<&str>) -> Tool {
+    // One character more than is allowed still shows that the name was too long.
+    let name: String = name.chars().take(LONGEST_NAME + 1).collect();
+    Tool {
+        description: description.map(str::to_owned),
+        ..Tool::new(name, BlastRadius::Significant)
+    }
+}
+
+/// What either the code or the policy redacts stays redacted.
+fn secrecy(argument: &str, tool: &Tool, listed: Option<ToolPolicy<'_>>) -> Secrecy {
+    let among = |own: &[String], more: Option<&[String]>| {
+        own.iter().chain(more.unwrap_or_default()).any(|name| name == argument)
+    };
+    if among(&tool.redact, listed.map(|it| it.redact())) {
+        Secrecy::Redact
+    } else if among(&tool.show, listed.map(|it| it.show())) {
+        Secrecy::Show
+    } else {
+        Secrecy::ByName
+    }
+}
+
+fn target(
+    call: &Call,
+    tool: &Tool,
+    listed: Option<ToolPolicy<'_>>,
+) -> Result<Option<String>, String> {
+    let from_policy = listed.map_or(Ok(None), |listed| listed.target(call.arguments()));
+    match (from_policy.map_err(|denial| denial.reason)?, &tool.target) {
+        (None, Some(of)) => {
+            of(call.arguments()).map(Some).ok_or("its arguments name no target".into())
+        }
+        (target, _) => Ok(target),
+    }
+}
+
+async fn admit(mut attempt: Attempt) -> Result<Permit, Error> {
+    loop {
+        if let Some(admission) = attempt.advance().await? {
+            return permit(admission);
+        }
+    }
+}
+
+fn permit(admission: Admission) -> Result<Permit, Error> {
+    match admission {
+        Admission::Run(permit) => Ok(permit),
+        Admission::Replay(_) => Err(Error::unavailable("a toolset's calls cannot be replayed")),
+    }
+}

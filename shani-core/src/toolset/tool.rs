@@ -1,0 +1,94 @@
+//! A tool's declaration, given in code.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use crate::{
+    canonical::Value,
+    declaration::{BlastRadius, Declaration},
+    proposal::Evidence,
+};
+
+type Reader<T> = Arc<dyn Fn(&Value) -> T + Send + Sync>;
+
+/// Declares a tool of a [`Toolset`](super::Toolset). The methods are the options of `#[governed]`.
+#[derive(Clone)]
+#[must_use]
+pub struct Tool {
+    pub(super) declaration: Declaration,
+    pub(super) description: Option<String>,
+    pub(super) target: Option<Reader<Option<String>>>,
+    pub(super) evidence: Option<Reader<Vec<Evidence>>>,
+    pub(super) redact: Vec<String>,
+    pub(super) show: Vec<String>,
+}
+
+impl Tool {
+    /// A reversible `tool_call` that any agent may make.
+    pub fn new(name: impl Into<Cow<'static, str>>, blast_radius: BlastRadius) -> Self {
+        Self {
+            declaration: Declaration::new(name, blast_radius),
+            description: None,
+            target: None,
+            evidence: None,
+            redact: Vec::new(),
+            show: Vec::new(),
+        }
+    }
+
+    /// What approvers read.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// The kind of action, such as `remediation`.
+    pub fn decision_type(mut self, decision_type: impl Into<Cow<'static, str>>) -> Self {
+        self.declaration.decision_type = decision_type.into();
+        self
+    }
+
+    /// The effect cannot be undone.
+    pub fn irreversible(mut self) -> Self {
+        self.declaration.irreversible = true;
+        self
+    }
+
+    /// Running twice is as safe as running once.
+    pub fn idempotent(mut self) -> Self {
+        self.declaration.idempotent = true;
+        self
+    }
+
+    /// Only this agent may call it.
+    pub fn agent(mut self, id: impl Into<Cow<'static, str>>) -> Self {
+        self.declaration.agent = Some(id.into());
+        self
+    }
+
+    /// Works out what a call acts on. `None` denies the call, since a target can raise its level.
+    pub fn target(self, of: impl Fn(&Value) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { target: Some(Arc::new(of)), ..self }
+    }
+
+    /// Looks up the evidence for a call. Take it from the host's own records, never from a model.
+    pub fn evidence(self, of: impl Fn(&Value) -> Vec<Evidence> + Send + Sync + 'static) -> Self {
+        Self { evidence: Some(Arc::new(of)), ..self }
+    }
+
+    /// This argument is bound, but never shown or stored.
+    pub fn redact(mut self, argument: impl Into<String>) -> Self {
+        self.redact.push(argument.into());
+        self
+    }
+
+    /// This argument is shown although it is named like a secret.
+    pub fn show(mut self, argument: impl Into<String>) -> Self {
+        self.show.push(argument.into());
+        self
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("declaration", &self.declaration).finish_non_exhaustive()
+    }
+}
