@@ -1,7 +1,15 @@
 //! The commands. Each has a module, a variant here, and an arm in [`Command::run`].
 
+mod advance;
 mod audit;
+mod completions;
+mod grants;
+mod halt;
+mod init;
+mod key;
+mod note;
 mod requests;
+mod sessions;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -18,22 +26,44 @@ pub enum Outcome {
 /// A command's help is the doc comment on its arguments.
 #[derive(Subcommand)]
 pub enum Command {
+    Init(init::Init),
+    Key(key::Key),
     Pending(requests::Pending),
     Show(requests::Show),
     Approve(requests::Approve),
     Deny(requests::Deny),
+    Sessions(sessions::Sessions),
+    Pause(sessions::Pause),
+    Resume(sessions::Resume),
+    Abort(sessions::Abort),
+    Halt(halt::Halt),
+    Grant(grants::Grant),
+    Grants(grants::Grants),
+    Revoke(grants::Revoke),
     #[command(subcommand)]
     Audit(audit::Audit),
+    Completions(completions::Completions),
 }
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Outcome> {
         match self {
+            Self::Init(command) => command.run(context),
+            Self::Key(command) => command.run(context),
             Self::Pending(command) => command.run(context),
             Self::Show(command) => command.run(context),
             Self::Approve(command) => command.run(context),
             Self::Deny(command) => command.run(context),
+            Self::Sessions(command) => command.run(context),
+            Self::Pause(command) => command.run(context),
+            Self::Resume(command) => command.run(context),
+            Self::Abort(command) => command.run(context),
+            Self::Halt(command) => command.run(context),
+            Self::Grant(command) => command.run(context),
+            Self::Grants(command) => command.run(context),
+            Self::Revoke(command) => command.run(context),
             Self::Audit(command) => command.run(context),
+            Self::Completions(command) => command.run(),
         }
     }
 }

@@ -1,6 +1,9 @@
 //! `pending`, `show`, `approve` and `deny`.
 
-use std::io::{self, Write};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
 
 use anyhow::Result;
 use clap::Args;
@@ -11,10 +14,10 @@ use shani_core::{
     text::Plain,
 };
 
-use super::Outcome;
+use super::{Outcome, halt::write_halts, note::Note};
 use crate::{
     context::Context,
-    output::{BAD, Cell, DIM, GOOD, Out, Table, WARN, between, short},
+    output::{BAD, Cell, DIM, GOOD, Out, Table, WARN, between, call, short},
 };
 
 /// List the calls that wait for a person
@@ -24,8 +27,12 @@ pub struct Pending {}
 
 impl Pending {
     pub fn run(self, context: &Context) -> Result<Outcome> {
-        let requests = context.operator()?.pending()?;
-        context.print(&requests, |out| list(out, &requests))?;
+        let operator = context.operator()?;
+        let (requests, halts) = (operator.pending()?, operator.halts()?);
+        context.print(&requests, |out| {
+            write_halts(out, &halts)?;
+            list(out, &requests)
+        })?;
         Ok(Outcome::Success)
     }
 }
@@ -76,9 +83,8 @@ Examples:
 pub struct Approve {
     /// The request's id, or a unique prefix of it
     id: String,
-    /// A note for the audit log
-    #[arg(long, value_name = "TEXT")]
-    note: Option<String>,
+    #[command(flatten)]
+    note: Note,
     /// Approve the call with this argument replaced. VALUE is JSON, or else plain text
     #[arg(long, value_name = "NAME=VALUE", value_parser = replacement)]
     set: Vec<(String, Value)>,
@@ -91,15 +97,19 @@ fn replacement(text: &str) -> Result<(String, Value), String> {
 
 impl Approve {
     pub fn run(self, context: &Context) -> Result<Outcome> {
-        let (operator, note) = (context.operator()?, self.note.unwrap_or_default());
-        let request = match self.set.is_empty() {
-            true => operator.approve(&self.id, &note)?,
-            false => operator.amend(&self.id, self.set, &note)?,
+        let (operator, note) = (context.operator()?, self.note.text());
+        let is_amended = !self.set.is_empty();
+        let request = match is_amended {
+            true => operator.amend(&self.id, self.set, note)?,
+            false => operator.approve(&self.id, note)?,
         };
         context.print(&request, |out| {
             writeln!(out, "{GOOD}Approved{GOOD:#} {}", summary(&request))?;
+            if is_amended {
+                writeln!(out, "The caller is told to use {}", Plain(&request.arguments))?;
+            }
             if request.status == RequestStatus::Pending {
-                writeln!(out, "It needs one more approver before it runs.")?;
+                writeln!(out, "It takes a second person too, by approval or by grant.")?;
             }
             Ok(())
         })?;
@@ -113,20 +123,18 @@ impl Approve {
 pub struct Deny {
     /// The request's id, or a unique prefix of it
     id: String,
-    /// A note for the caller and the audit log
-    #[arg(long, value_name = "TEXT")]
-    note: Option<String>,
+    #[command(flatten)]
+    note: Note,
 }
 
 impl Deny {
     pub fn run(self, context: &Context) -> Result<Outcome> {
-        let request = context.operator()?.deny(&self.id, &self.note.unwrap_or_default())?;
+        let request = context.operator()?.deny(&self.id, self.note.text())?;
         context.print(&request, |out| writeln!(out, "{BAD}Denied{BAD:#} {}", summary(&request)))?;
         Ok(Outcome::Success)
     }
 }
 
-fn summary(Request { id, tool, target, agent, .. }: &Request) -> Plain<String> {
-    let target = target.as_ref().map(|target| format!(" on {target}")).unwrap_or_default();
-    Plain(format!("{}: {tool}{target}, for {agent}.", short(id)))
+fn summary(Request { id, tool, target, agent, .. }: &Request) -> impl Display {
+    call(id, tool, target.as_deref(), agent)
 }

@@ -4,13 +4,16 @@
 
 mod table;
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, Write},
+};
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::ser::Formatter;
-use shani_core::text::is_hidden;
+use shani_core::text::{Plain, is_hidden};
 
 pub use self::table::{Cell, Table};
 
@@ -29,6 +32,11 @@ pub type Out = BufWriter<anstream::AutoStream<io::Stdout>>;
 
 pub fn stdout() -> Out {
     BufWriter::new(anstream::stdout())
+}
+
+/// Writes one line to standard error.
+pub fn warn(message: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{WARN}warning:{WARN:#} {}", Plain(message));
 }
 
 pub fn is_closed_pipe(error: &io::Error) -> bool {
@@ -67,6 +75,17 @@ impl Formatter for Inert {
 /// The start of an id, which commands take in place of the whole.
 pub fn short(id: impl ToString) -> String {
     id.to_string().chars().take(SHORT_ID).collect()
+}
+
+/// Names a request or a running call, to confirm what a command acted on.
+pub fn call(id: impl ToString, tool: &str, target: Option<&str>, agent: &str) -> Plain<String> {
+    let target = target.map(|target| format!(" on {target}")).unwrap_or_default();
+    Plain(format!("{}: {tool}{target}, called by {agent}.", short(id)))
+}
+
+/// A number and a noun, such as `1 record` or `2 records`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// The time from one instant to another in its two largest units, such as `29m 58s`.

@@ -29,6 +29,11 @@ impl Cell {
         Self { text, style }
     }
 
+    /// A value that is not cut short, for the last column.
+    pub fn whole(value: impl Display) -> Self {
+        Self { text: Plain(value).to_string(), style: Style::new() }
+    }
+
     /// The value, or a dash.
     pub fn optional(value: Option<impl Display>) -> Self {
         value.map_or_else(|| "-".into(), Self::from)

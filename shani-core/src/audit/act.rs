@@ -179,6 +179,15 @@ impl Grant {
     }
 }
 
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { tool, agent, target, uses, expires_at, .. } = self;
+        write!(f, "{uses} call{} of `{tool}` by `{agent}`", if *uses == 1 { "" } else { "s" })?;
+        target.iter().try_for_each(|target| write!(f, " on `{target}`"))?;
+        write!(f, ", until {expires_at:.0}")
+    }
+}
+
 impl fmt::Display for Intervention {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -1,6 +1,9 @@
 //! Stopping and steering calls, and approving them in advance.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::{self, Display},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -68,6 +71,17 @@ pub enum SessionStatus {
     Aborted,
     /// Its process is gone, so its effect is in doubt.
     Lost,
+}
+
+impl Display for SessionStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Aborted => "aborted",
+            Self::Lost => "lost",
+        })
+    }
 }
 
 /// What a standing grant covers. Names are globs.

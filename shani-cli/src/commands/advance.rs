@@ -1,0 +1,27 @@
+//! Acting ahead of any call, as `halt` and `grant` do.
+
+use anyhow::Result;
+use shani_core::{gate::Gate, operator::Operator, policy::Glob};
+
+use crate::{context::Context, output::warn};
+
+/// The operator for an act that concerns the agents that `agents` matches.
+///
+/// Such an act may come before any agent has run, so a local store is made if there is none.
+pub fn operator(context: &Context, agents: Option<&str>) -> Result<Operator> {
+    let operator = context.operator()?;
+    let (policy, location) = (operator.site().policy()?, &operator.site().location);
+    if let Some(glob) = agents.map(Glob::new)
+        && !policy.agent_ids().any(|agent| glob.matches(agent))
+    {
+        warn(format_args!("no agent in the policy matches `{glob}`"));
+    }
+    // Where the gate's key is kept elsewhere, a store made here would have the wrong one.
+    let may_make = location.is_local() && policy.gate_keys().is_empty();
+    if may_make && operator.ledger().read(|store| store.head().is_none())? {
+        Gate::open(context.policy_path()?)?;
+        warn(format_args!("no agent has used the store at {location} yet"));
+        return context.operator();
+    }
+    Ok(operator)
+}

@@ -1,0 +1,64 @@
+//! `init`.
+
+use std::{
+    fs::File,
+    io::{ErrorKind, Write},
+};
+
+use anyhow::{Context as _, Result, bail};
+use clap::Args;
+use serde_json::json;
+use shani_core::{
+    policy::{FILE_NAME, Policy},
+    text::Plain,
+};
+
+use super::Outcome;
+use crate::{
+    context::Context,
+    output::{BOLD, GOOD},
+};
+
+const STARTER: &str = include_str!("starter.toml");
+const STARTER_AGENT: &str = "my-agent/v1";
+
+/// Write a commented starter policy. An existing file is never overwritten
+#[derive(Args)]
+#[command(after_help = "Example:\n  shani init --agent ops/v1")]
+pub struct Init {
+    /// The id of the policy's first agent
+    #[arg(long, value_name = "ID", default_value = STARTER_AGENT)]
+    agent: String,
+}
+
+impl Init {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let path = context.named_policy().unwrap_or_else(|| FILE_NAME.into());
+        // A JSON string is a TOML string too.
+        let agent = json!(self.agent).to_string();
+        let policy = STARTER.replace(&json!(STARTER_AGENT).to_string(), &agent);
+        Policy::parse(&policy, "the starter policy")?;
+
+        match File::create_new(&path).and_then(|mut file| file.write_all(policy.as_bytes())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                bail!("{} exists already, and was left as it is", path.display())
+            }
+            written => written.with_context(|| format!("{} cannot be written", path.display()))?,
+        }
+        let file = path.to_string_lossy();
+        context.print(&json!({ "policy": file, "agent": self.agent }), |out| {
+            writeln!(
+                out,
+                "{GOOD}Wrote{GOOD:#} {}. Open its gate as your program starts:",
+                Plain(&file)
+            )?;
+            writeln!(
+                out,
+                "\n    {BOLD}shani::Gate::open({file:?})?.install({:?})?;{BOLD:#}\n",
+                self.agent
+            )?;
+            writeln!(out, "Calls that need a person then show in `shani pending`.")
+        })?;
+        Ok(Outcome::Success)
+    }
+}
