@@ -4,8 +4,11 @@ mod eligibility;
 mod request;
 mod show;
 
-pub use self::request::{Request, RequestStatus, ShownEvidence};
 pub(crate) use self::{
     eligibility::Panel,
     request::{load_call, load_request},
+};
+pub use self::{
+    request::{Request, RequestStatus, ShownEvidence},
+    show::Readable,
 };

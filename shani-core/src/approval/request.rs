@@ -69,6 +69,16 @@ pub struct Request {
     pub expires_at: Timestamp,
 }
 
+impl Request {
+    /// Changes if the request reopens with something else for an approver to weigh.
+    #[doc(hidden)]
+    pub fn fingerprint(&self) -> Digest {
+        let verified: Vec<_> = self.evidence.iter().map(|item| item.verified).collect();
+        let terms = format!("{} {verified:?} {:?}", self.dsal, self.concern);
+        Digest::of(&[&self.proposal_hash.0, terms.as_bytes()])
+    }
+}
+
 /// Where a request stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -60,8 +60,8 @@ fn attributed(answer: &Answer) -> String {
     format!("by {}{colon}{}", answer.by.name, answer.note)
 }
 
-/// JSON, with a mark in place of each redacted value's digest.
-struct Readable<'a>(&'a Value);
+/// JSON, with a mark in place of each redacted value's digest. `{:#}` indents it.
+pub struct Readable<'a>(pub &'a Value);
 
 impl Display for Readable<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

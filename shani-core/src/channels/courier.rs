@@ -1,80 +1,144 @@
 //! The thread that carries requests to one channel.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     panic::{self, AssertUnwindSafe},
-    sync::{Arc, mpsc},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
     thread,
+    time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
 
-use super::Channel;
+use super::{Channel, receipts::Receipts};
 use crate::{
     Error,
-    approval::{Request, RequestStatus},
+    approval::RequestStatus,
     audit::Event,
     id::RequestId,
-    operator::Approvals,
+    operator::{Approvals, OperatorError},
 };
 
-pub(crate) struct Courier {
+/// How often a shared channel looks for requests that other processes left unannounced.
+const SWEEP: Duration = Duration::from_secs(2);
+
+pub(super) struct Courier {
     is_transient: bool,
-    queue: mpsc::Sender<(RequestId, bool)>,
+    is_shared: bool,
+    queue: Sender<Errand>,
+}
+
+enum Errand {
+    Announce { id: RequestId, is_new: bool },
+    Report(Sender<()>),
 }
 
 impl Courier {
-    pub fn start(mut channel: Box<dyn Channel>, approvals: &Approvals) -> Result<Self, Error> {
-        let is_transient = channel.is_transient();
-        let (queue, requests) = mpsc::channel::<(RequestId, bool)>();
+    pub fn start(channel: Box<dyn Channel>, approvals: &Approvals) -> Result<Self, Error> {
+        let (is_transient, is_shared) = (channel.is_transient(), channel.is_shared());
+        let (queue, errands) = mpsc::channel();
         // Weak, so that an idle channel does not keep a dropped gate open.
         let (office, subscribers) =
             (Arc::downgrade(&approvals.office), approvals.subscribers.clone());
-        let carry = move || {
-            let mut announced = HashMap::<RequestId, Timestamp>::new();
-            for (id, is_new) in requests {
-                let Some(office) = office.upgrade() else { return };
-                let approvals = Approvals { office, subscribers: Arc::clone(&subscribers) };
-                if !is_new && announced.contains_key(&id) {
-                    continue;
-                }
-                match approvals.get(id) {
-                    Ok(request) if request.status == RequestStatus::Pending => {
-                        if announced.len() == announced.capacity() {
-                            announced.retain(|_, expires_at| *expires_at > request.opened_at);
-                        }
-                        announced.insert(id, request.expires_at);
-                        deliver(&mut *channel, &request, &approvals);
-                    }
-                    Ok(_) => {}
-                    Err(error) => tracing::warn!(%id, %error, "a request was not announced"),
-                }
-            }
-        };
+        let approvals =
+            move || Some(Approvals { office: office.upgrade()?, subscribers: subscribers.clone() });
+        let receipts = is_shared.then(|| Receipts::of(channel.name()));
+        let round = Round { channel, receipts, announced: HashMap::new() };
         thread::Builder::new()
             .name("shani-channel".into())
-            .spawn(carry)
+            .spawn(move || round.walk(&errands, approvals))
             .map_err(Error::unavailable)?;
-        Ok(Self { is_transient, queue })
+        Ok(Self { is_transient, is_shared, queue })
     }
 
     /// `is_new` is false when a call has only attached to a request that was already open.
     pub fn send(&self, id: RequestId, is_new: bool) {
-        if is_new || self.is_transient {
-            let _ = self.queue.send((id, is_new));
+        if is_new || self.is_transient || self.is_shared {
+            let _ = self.queue.send(Errand::Announce { id, is_new });
         }
+    }
+
+    /// Waits for what was sent so far, and says whether it was all dealt with in time.
+    pub fn flush(&self, patience: Duration) -> bool {
+        let (report, reported) = mpsc::channel();
+        self.is_transient
+            || (self.queue.send(Errand::Report(report)).is_ok()
+                && reported.recv_timeout(patience).is_ok())
     }
 }
 
-fn deliver(channel: &mut dyn Channel, request: &Request, approvals: &Approvals) {
-    let reason =
-        match panic::catch_unwind(AssertUnwindSafe(|| channel.announce(request, approvals))) {
-            Ok(Ok(())) => return,
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "it panicked".to_owned(),
+struct Round {
+    channel: Box<dyn Channel>,
+    receipts: Option<Receipts>,
+    announced: HashMap<RequestId, Timestamp>,
+}
+
+impl Round {
+    fn walk(mut self, errands: &Receiver<Errand>, approvals: impl Fn() -> Option<Approvals>) {
+        let (mut orphans, mut next_sweep) = (VecDeque::new(), Instant::now());
+        loop {
+            let errand = errands.recv_timeout(match self.receipts {
+                None => Duration::MAX,
+                Some(_) if orphans.is_empty() => next_sweep.duration_since(Instant::now()),
+                Some(_) => Duration::ZERO,
+            });
+            let Some(approvals) = approvals() else { return };
+            let (id, is_new) = match errand {
+                Ok(Errand::Announce { id, is_new }) => (id, is_new),
+                Ok(Errand::Report(report)) => {
+                    let _ = report.send(());
+                    continue;
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => match orphans.pop_front() {
+                    Some(id) => (id, false),
+                    None => {
+                        // The gate's own watch reports a store that cannot be read.
+                        let swept = self.receipts.as_ref().map(|it| it.sweep(&approvals));
+                        orphans.extend(swept.and_then(Result::ok).unwrap_or_default());
+                        next_sweep = Instant::now() + SWEEP;
+                        continue;
+                    }
+                },
+            };
+            if let Err(error) = self.carry(id, is_new, &approvals) {
+                tracing::warn!(%id, %error, "a request may not have been announced");
+            }
+        }
+    }
+
+    fn carry(
+        &mut self,
+        id: RequestId,
+        is_new: bool,
+        approvals: &Approvals,
+    ) -> Result<(), OperatorError> {
+        let is_due = match &self.receipts {
+            _ if is_new => true,
+            Some(receipts) => receipts.adopt(id, approvals)?,
+            None => !self.announced.contains_key(&id),
         };
-    let (request, channel) = (request.id, channel.name().to_owned());
-    tracing::warn!(%request, channel, reason, "a channel failed; the request stays pending");
-    let failed = Event::ChannelFailed { request, channel, reason };
-    drop(approvals.office.ledger.submit(|txn| txn.record(failed)));
+        if !is_due {
+            return Ok(());
+        }
+        let request = approvals.get(id)?;
+        if request.status == RequestStatus::Pending {
+            if self.announced.len() == self.announced.capacity() {
+                self.announced.retain(|_, expires_at| *expires_at > request.opened_at);
+            }
+            self.announced.insert(id, request.expires_at);
+            let announce = AssertUnwindSafe(|| self.channel.announce(&request, approvals));
+            let announced = panic::catch_unwind(announce).unwrap_or(Err("it panicked".into()));
+            if let Err(error) = announced {
+                let (channel, reason) = (self.channel.name().to_owned(), error.to_string());
+                tracing::warn!(%id, channel, reason, "a channel failed; the request stays pending");
+                let failed = Event::ChannelFailed { request: id, channel, reason };
+                approvals.office.ledger.commit(|txn| txn.record(failed))?;
+            }
+        }
+        Ok(self.receipts.iter().try_for_each(|receipts| receipts.close(id, approvals))?)
+    }
 }

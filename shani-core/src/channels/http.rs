@@ -5,8 +5,12 @@ use std::{
     time::Duration,
 };
 
+use hmac::{Hmac, KeyInit, Mac};
+use rustls::crypto::{CryptoProvider, ring};
+use sha2::Sha256;
 use ureq::{
     Agent,
+    http::Uri,
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
@@ -15,10 +19,16 @@ static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
     TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(crypto())
         .root_certs(RootCerts::new_with_certs(&roots))
         .build()
 });
+
+/// The provider that the program has installed, or else ring.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster")]
+fn crypto() -> Arc<CryptoProvider> {
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring::default_provider()))
+}
 
 /// A client that gives back a response of any status. It follows no redirect, which could take a
 /// secret to a host that nobody chose.
@@ -39,4 +49,16 @@ pub fn describe(error: ureq::Error) -> String {
         ureq::Error::BadUri(_) => "it is not a valid URL".to_owned(),
         other => other.to_string(),
     }
+}
+
+/// Parses an `http` or `https` URL.
+pub fn parse_url(url: &str) -> Option<Uri> {
+    let is_web = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https"));
+    url.parse().ok().filter(is_web)
+}
+
+/// HMAC-SHA-256 over the parts, one after the other.
+pub fn mac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
+    let mac = Hmac::new_from_slice(key).expect("HMAC takes any key length");
+    parts.iter().fold(mac, Mac::chain_update)
 }

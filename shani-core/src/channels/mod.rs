@@ -1,13 +1,23 @@
 //! Telling people that a request is waiting.
 
+mod configured;
 mod courier;
+mod couriers;
 #[cfg(feature = "http")]
-#[doc(hidden)]
-pub mod http;
+pub(crate) mod http;
+mod receipts;
+#[cfg(feature = "http")]
+mod retry;
+#[cfg(feature = "http")]
+pub mod slack;
 mod terminal;
+#[cfg(feature = "http")]
+mod webhook;
 
-pub(crate) use self::courier::Courier;
 pub use self::terminal::Terminal;
+#[cfg(feature = "http")]
+pub use self::webhook::Webhook;
+pub(crate) use self::{configured::check, couriers::Couriers};
 use crate::{approval::Request, operator::Approvals};
 
 /// Why a channel could not announce a request. It is audited, so keep secrets out of it.
@@ -27,6 +37,12 @@ pub trait Channel: Send + 'static {
     /// Whether its announcements end with the process, as a prompt does. Such a channel also
     /// hears of a request from before a restart, when a call attaches to it.
     fn is_transient(&self) -> bool {
+        false
+    }
+
+    /// Whether it reaches the same people from every process that has a channel of this name.
+    /// Such a channel also hears of each request whose own process ended before announcing it.
+    fn is_shared(&self) -> bool {
         false
     }
 }

@@ -169,7 +169,7 @@ impl Attempt {
             self.awaited.replace((request, expires_at)).is_some_and(|it| it.0 == request);
         if is_new || !was_awaited {
             spans::record_request(&self.span, request);
-            gate.0.couriers.iter().for_each(|courier| courier.send(request, is_new));
+            gate.0.couriers.send(request, is_new);
             if let Some(script) = gate.0.script.as_ref().filter(|_| is_new) {
                 let approvals = gate.approvals();
                 approvals.get(request).iter().for_each(|request| script(request, &approvals));

@@ -11,7 +11,7 @@ use crate::{
     Error,
     approval::Request,
     audit::Event,
-    channels::{Callback, Channel, Courier, Terminal},
+    channels::{self, Callback, Channel, Couriers, Terminal},
     clock::Clock,
     identity::Keys,
     ledger::Role,
@@ -97,6 +97,7 @@ impl GateBuilder {
         let keys = self.keys.as_deref().map(Keys::in_folder).transpose()?;
         let store = self.store.map(|it| Location::parse(&it.to_string_lossy(), Path::new("")));
         let site = Site::new(policy, keys, store.transpose()?)?;
+        channels::check(&*site.policy.current()?)?;
         let mut channels = self.channels;
         if site.policy.current()?.channels().terminal {
             channels.push(Box::new(Terminal));
@@ -129,9 +130,8 @@ impl Gate {
         })?;
         let gone = || Error::unavailable("the gate's key is gone from SHANI_KEYS");
         let approvals = Approvals { office, subscribers: Arc::clone(&signals.subscribers) };
-        let couriers = channels.into_iter().map(|channel| Courier::start(channel, &approvals));
         let gate = Self(Arc::new(Inner {
-            couriers: couriers.collect::<Result<_, _>>()?,
+            couriers: Couriers::start(channels, approvals.clone())?,
             digest_key: keys.gate(&gate_key)?.ok_or_else(gone)?.digest,
             local_operator: keys.operator()?.did(),
             office: approvals.office,

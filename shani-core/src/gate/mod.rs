@@ -31,7 +31,7 @@ use crate::{
     Error,
     approval::Request,
     audit::{Event, Record},
-    channels::Courier,
+    channels::Couriers,
     did::Did,
     digest::{Digest, DigestKey},
     ledger::{Ledger, Listener, Txn},
@@ -56,7 +56,7 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     office: Arc<Office>,
     signals: Arc<Signals>,
-    couriers: Vec<Courier>,
+    couriers: Couriers,
     digest_key: DigestKey,
     local_operator: Did,
     /// The policy that this gate last recorded.
@@ -123,6 +123,12 @@ impl Gate {
     pub fn approvals(&self) -> Approvals {
         let subscribers = Arc::clone(&self.0.signals.subscribers);
         Approvals { office: Arc::clone(&self.0.office), subscribers }
+    }
+
+    /// Blocks until the channels have dealt with the requests so far, or `patience` runs out, and
+    /// says which. Call it before a program exits on [`Error::Pending`], or people may not hear.
+    pub fn flush_channels(&self, patience: Duration) -> bool {
+        self.0.couriers.flush(patience)
     }
 
     /// Acts for a person whom host code has signed in: halts, grants, amends and the like.

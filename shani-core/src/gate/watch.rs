@@ -12,6 +12,7 @@ use super::{Gate, Inner, permit::Report};
 use crate::{
     Error,
     audit::{Event, Outcome},
+    channels,
     digest::Digest,
     id::SessionId,
     ledger::Txn,
@@ -71,7 +72,11 @@ fn follow_policy(gate: &Gate, reviewed: &mut Option<Digest>) {
     let Ok(policy) = policy.current() else { return };
     if reviewed.replace(policy.hash()) != Some(policy.hash()) {
         review::warn_of_clashes(&policy);
+        if let Err(error) = channels::check(&policy) {
+            tracing::error!(%error, "a channel cannot announce requests");
+        }
     }
+    gate.0.couriers.follow_policy();
     if *gate.0.recorded.lock() != Some(policy.hash()) {
         let recording = gate.clone();
         drop(gate.ledger().submit(move |txn| recording.record_policy(txn)));

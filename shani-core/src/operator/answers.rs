@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use jiff::Timestamp;
+
 use super::{Operator, OperatorError, not_found, resolve};
 use crate::{
     Error,
@@ -9,6 +11,7 @@ use crate::{
     audit::{Act, Person, RequestRecord, Terms},
     canonical::Value,
     declaration::Dsal,
+    digest::Digest,
     id::RequestId,
     ledger::Reader,
     office::Office,
@@ -23,6 +26,23 @@ impl Operator {
         pending(&self.office)
     }
 
+    /// Those requests and when each expires, without the calls, which may be many and large.
+    #[doc(hidden)]
+    pub fn pending_ids(&self) -> Result<Vec<(RequestId, Timestamp)>, Error> {
+        let policy = self.site().policy()?;
+        self.ledger().read(|store| {
+            let mut open: Vec<_> = store.state.requests.open().collect();
+            // Only the call tells whether an approval counts. One that is unreadable is listed.
+            open.retain(|request| match request.approvals.is_empty() {
+                true => request.amended_to.is_none() && store.now < request.expires_at,
+                false => (load_request(request, &policy, store).ok())
+                    .is_none_or(|it| it.status == RequestStatus::Pending),
+            });
+            open.sort_by_key(|request| request.seq);
+            open.into_iter().map(|request| (request.id, request.expires_at)).collect()
+        })
+    }
+
     /// An open request, or one of the last 256 to close.
     pub fn request(&self, id: impl Display) -> Result<Request, OperatorError> {
         request(&self.office, &id.to_string())
@@ -30,10 +50,33 @@ impl Operator {
 
     /// Approves one exact call, once.
     pub fn approve(&self, id: impl Display, note: &str) -> Result<Request, OperatorError> {
-        let id = id.to_string();
+        self.approve_if(id.to_string(), None, note)
+    }
+
+    /// Approves, unless the request's fingerprint has changed since a page or message showed it.
+    #[doc(hidden)]
+    pub fn approve_as_seen(
+        &self,
+        id: impl Display,
+        seen: Digest,
+        note: &str,
+    ) -> Result<Request, OperatorError> {
+        self.approve_if(id.to_string(), Some(seen), note)
+    }
+
+    fn approve_if(
+        &self,
+        id: String,
+        seen: Option<Digest>,
+        note: &str,
+    ) -> Result<Request, OperatorError> {
         let approved = self.act(note, move |txn, policy, person| {
             let store = &mut txn.reader();
             let request = answerable(&id, policy, store)?;
+            if seen.is_some_and(|seen| seen != request.fingerprint()) {
+                let changed = "the request has changed since it was shown: read it again";
+                return Err(OperatorError::Refused(changed.into()));
+            }
             let others: Vec<_> = request.approvals.iter().collect();
             admit(&request, request.dsal, policy, person, &others, store)?;
             Ok((
