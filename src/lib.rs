@@ -8,6 +8,8 @@
 #[doc(hidden)]
 #[path = "private/mod.rs"]
 pub mod __private;
+#[cfg(feature = "graph")]
+pub mod graph;
 #[cfg(feature = "rig")]
 pub mod rig;
 #[cfg(feature = "rmcp")]
@@ -16,6 +18,7 @@ pub mod rmcp;
 pub use shani_core::{
     Error,
     ado::{Ado, Authority, InvalidAdo},
+    agent_identity::{AgentIdentity, AgentIdentityManager, Handoff, IdentityError, Peer},
     canonical::Value,
     declaration::{BlastRadius, Declaration, Dsal},
     did::{Did, Signature},
@@ -28,6 +31,7 @@ pub use shani_core::{
     proposal::Evidence,
     testing,
     toolset::Toolset,
+    tracker::TrustScoreTracker,
 };
 pub use shani_macros::{governed, require_governed, ungoverned};
 
@@ -67,5 +71,12 @@ pub mod toolset {
     pub use shani_core::{
         gate::{Ending, Permit},
         toolset::{Tool, Toolset},
+    };
+}
+
+/// What a [`TrustScoreTracker`] records and reports.
+pub mod trust {
+    pub use shani_core::trust::{
+        Change, Dimension, HistoryEntry, Standing, TrustError, TrustEvent, TrustModel,
     };
 }

@@ -1,1 +1,67 @@
-//! Agent graphs with trust-aware edges.
+//! Agent graphs with trust-aware edges. Use them through the `shani` crate, as `shani::graph`.
+
+// Describing a graph.
+mod builder;
+mod edge;
+mod gates;
+mod node;
+mod retry;
+mod state;
+
+// Checking it.
+mod compile;
+mod mermaid;
+mod plan;
+
+// Running it: `executor` is the loop, `schedule` follows edges, and `attempt` visits one node.
+mod attempt;
+mod branch;
+mod calls;
+mod context;
+mod durable;
+mod error;
+mod event;
+mod executor;
+mod graph;
+mod run;
+mod run_info;
+mod schedule;
+mod visit;
+
+use shani_core::contract::Verdict as ContractVerdict;
+pub use shani_core::{
+    runs::{RunStatus, RunSummary, Runs, RunsError, Wait},
+    trust::{TrustResult, Verdict},
+};
+
+pub use crate::{
+    builder::{END, START, StateGraph},
+    compile::{CompileError, Fault},
+    context::{Context, ItemError},
+    durable::Durable,
+    edge::{Router, TrustEdge, fan_out, route, route_many, trust_edge, trust_router},
+    error::{Cause, RunError},
+    event::{Event, Events},
+    gates::{Activity, GovernancePolicy, PolicyCheckpoint, TrustGate},
+    graph::Graph,
+    node::{IntoNode, With, with},
+    retry::Retry,
+    run::{Refusal, Run, Status},
+    state::State,
+    visit::AskError,
+};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What `#[derive(State)]` generates calls to.
+#[doc(hidden)]
+pub mod __private {
+    pub use serde;
+
+    /// A field that is there is set, even to `null`.
+    pub fn present<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<T>, D::Error> {
+        T::deserialize(from).map(Some)
+    }
+}

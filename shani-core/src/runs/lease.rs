@@ -47,6 +47,8 @@ pub(super) fn is_held(
 /// Holds a run. Dropping it lets go, and leaves the run interrupted.
 pub struct Lease {
     pen: Arc<Pen>,
+    /// How the run had stopped when it was taken.
+    found: Option<Stop>,
     released: bool,
 }
 
@@ -145,6 +147,7 @@ impl Lease {
         txn: &mut Txn<'_>,
     ) -> Result<(Self, Stored), RunsError> {
         (head.holder, head.epoch) = (Some(txn.session()), head.epoch + 1);
+        let found = head.stop.clone();
         head.stop.take_if(|stop| !stop.status.is_final());
         if head.stop.is_none() {
             (head.agent, head.updated_at) = (agent.id().to_owned(), txn.now());
@@ -154,7 +157,7 @@ impl Lease {
         let has_notes = AtomicBool::new(!stored.notes.is_empty());
         let pen = Arc::new(Pen { agent, folder, head, stored_head, has_notes });
         let stored = Stored { halt: pen.halt(txn), ..stored };
-        Ok((Self { pen, released: false }, stored))
+        Ok((Self { pen, found, released: false }, stored))
     }
 
     /// What the run's visits write with.
@@ -194,6 +197,14 @@ impl Lease {
             pen.folder.put_head(&head, txn).map(drop)
         });
         released.await.map(|()| self.released = true)
+    }
+
+    /// Lets go of a run that could not be loaded, and leaves it as it was found.
+    pub async fn give_back(mut self) -> Result<(), RunsError> {
+        let head = Head { holder: None, stop: self.found.take(), ..self.pen.head.clone() };
+        self.pen.submit(move |pen, txn| pen.folder.put_head(&head, txn)).await?;
+        self.released = true;
+        Ok(())
     }
 }
 

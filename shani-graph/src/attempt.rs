@@ -1,0 +1,175 @@
+//! One visit to a node: its attempts, and how it ends.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
+use tracing::{Instrument, field::Empty};
+
+use crate::{
+    Cause, Context, Event, State, Wait,
+    branch::Record,
+    event::Encode,
+    gates,
+    node::Body,
+    plan::{Node, Plan},
+    visit::{Setback, Visit},
+};
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound(serialize = "S::Update: Serialize", deserialize = "S::Update: Deserialize<'de>"))]
+pub(crate) struct Visited<S: State> {
+    pub ending: Ending<S::Update>,
+    pub record: Option<Arc<Record>>,
+}
+
+/// Only a settled ending is ever stored.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending<U> {
+    Done(U),
+    Denied,
+    #[serde(skip)]
+    Waiting(Vec<Wait>),
+    #[serde(skip)]
+    Aborted,
+    #[serde(skip)]
+    Failed(Box<Cause>),
+}
+
+impl<S: State> Visited<S> {
+    pub fn is_settled(&self) -> bool {
+        matches!(self.ending, Ending::Done(_) | Ending::Denied)
+    }
+}
+
+pub(crate) async fn visit<S: State>(
+    plan: &Plan<S>,
+    state: &S,
+    cx: &Context,
+    encode: Option<Encode<S>>,
+) -> Visited<S> {
+    let node = &plan.nodes[cx.visit.node];
+    if node.is_boundary() {
+        return Visited { ending: Ending::Done(S::Update::default()), record: None };
+    }
+    cx.visit.run.emit(|| Event::Started { node: cx.node().into(), step: cx.step() });
+    let span = tracing::info_span!(
+        "graph_step",
+        otel.name = cx.node(),
+        gen_ai.conversation.id = cx.run_id(),
+        gen_ai.agent.name = node.options.agent.as_ref().map(|agent| agent.id()),
+        shani.graph.node = cx.node(),
+        shani.graph.step = cx.step(),
+        shani.graph.outcome = Empty,
+        "error.type" = Empty,
+    );
+    let ending = if node.options.is_empty() && span.is_disabled() {
+        conclude(&cx.visit, attempt(node, state, cx).await)
+    } else {
+        Box::pin(attempts(node, state, cx).instrument(span.clone())).await
+    };
+    let visited = Visited { ending, record: cx.visit.record() };
+    if !span.is_disabled() {
+        trace(&span, &visited.ending);
+    }
+    if let Some(encode) = encode {
+        cx.visit.run.emit(|| event(cx, &visited, encode));
+    }
+    visited
+}
+
+/// Runs a node under its agent, timeout and retries.
+async fn attempts<S: State>(node: &Node<S>, state: &S, cx: &Context) -> Ending<S::Update> {
+    let options = &node.options;
+    let mut failed = 0;
+    loop {
+        let as_agent = async {
+            match &options.agent {
+                Some(agent) => agent.scope(attempt(node, state, cx)).await,
+                None => attempt(node, state, cx).await,
+            }
+        };
+        let result = match options.timeout {
+            None => as_agent.await,
+            Some(limit) => tokio::time::timeout(limit, as_agent)
+                .await
+                .unwrap_or_else(|_| Err(Box::new(Cause::Timeout(limit)))),
+        };
+        failed += 1;
+        let transient = |cause: &Cause| matches!(cause, Cause::Error(_) | Cause::Timeout(_));
+        let again = result.as_ref().is_err_and(|cause| transient(cause) && !cx.visit.had_setback());
+        match options.retry.filter(|_| again).and_then(|retry| retry.pause_after(failed)) {
+            None => return conclude(&cx.visit, result),
+            Some(pause) => {
+                let (node, step) = (cx.node().into(), cx.step());
+                cx.visit.run.emit(|| Event::Retrying { node, step, attempt: failed });
+                tokio::time::sleep(pause).await;
+            }
+        }
+    }
+}
+
+async fn attempt<S: State>(
+    node: &Node<S>,
+    state: &S,
+    cx: &Context,
+) -> Result<S::Update, Box<Cause>> {
+    let work = async {
+        match &node.body {
+            Body::Work(work) => work.start(state, cx).await,
+            Body::Gate(gate) => {
+                Box::pin(gates::pass_through(&**gate, state, cx)).await.map(|()| Default::default())
+            }
+            Body::Boundary => Ok(S::Update::default()),
+        }
+    };
+    match AssertUnwindSafe(cx.visit.attempt(work)).catch_unwind().await {
+        Ok(result) => result.map_err(|error| Box::new(Cause::Error(error))),
+        Err(panic) => Err(Box::new(Cause::from_panic(panic))),
+    }
+}
+
+/// The gate has noted any refusal on the visit, so the node's error need not be looked into.
+fn conclude<U>(visit: &Visit, result: Result<U, Box<Cause>>) -> Ending<U> {
+    match result {
+        Ok(update) => Ending::Done(update),
+        Err(cause) if matches!(*cause, Cause::Panic(_)) => Ending::Failed(cause),
+        Err(cause) => match visit.take_setback() {
+            Some(Setback::Denied) => Ending::Denied,
+            Some(Setback::Waiting(waits)) => Ending::Waiting(waits),
+            Some(Setback::Aborted) => Ending::Aborted,
+            Some(Setback::Unavailable) | None => Ending::Failed(cause),
+        },
+    }
+}
+
+/// Records the kind of ending, and never a message, which could quote the state.
+fn trace<U>(span: &tracing::Span, ending: &Ending<U>) {
+    let outcome = match ending {
+        Ending::Done(_) => "finished",
+        Ending::Denied => "denied",
+        Ending::Waiting(_) => "waiting",
+        Ending::Aborted => "aborted",
+        Ending::Failed(cause) => {
+            span.record("error.type", cause.kind());
+            "failed"
+        }
+    };
+    span.record("shani.graph.outcome", outcome);
+}
+
+fn event<S: State>(cx: &Context, visited: &Visited<S>, encode: Encode<S>) -> Event {
+    let (node, step, record) = (cx.node().to_owned(), cx.step(), visited.record.as_deref());
+    match (&visited.ending, record) {
+        (Ending::Done(_), Some(Record { result: Some(result), .. })) => {
+            Event::Judged { node, step, result: Box::new(result.clone()) }
+        }
+        (Ending::Done(update), _) => Event::Finished { node, step, update: encode(update) },
+        (Ending::Waiting(waits), _) => Event::Waiting { node, step, waits: waits.clone() },
+        (_, Some(Record { refusal: Some(refusal), .. })) => {
+            Event::Refused { node, step, refusal: refusal.clone() }
+        }
+        _ => Event::Failed { node, step },
+    }
+}

@@ -1,0 +1,162 @@
+//! What one branch of a run carries beside the state: its item, and what governance decided on it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use shani_core::{ado::Ado, id::DecisionId};
+
+use crate::{ContractVerdict, Refusal, TrustResult, Verdict};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Branch {
+    /// The items of the fan-outs that it is in, outermost first: one at most for each depth.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    items: Vec<Item>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    known: Option<Arc<Known>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Item {
+    /// Unique in the run, and never zero.
+    id: u64,
+    depth: usize,
+    value: Arc<Value>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Known {
+    /// The latest visit to each node at which anything was decided.
+    nodes: BTreeMap<String, Arc<Record>>,
+    /// The last gate on this branch.
+    gate: Option<String>,
+    /// The last authorization on this branch, and its step.
+    parent: Option<(u64, DecisionId)>,
+}
+
+/// What governance decided in one visit.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub step: u64,
+    pub slot: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ado: Option<Ado>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<TrustResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contract: Option<Arc<ContractVerdict>>,
+}
+
+impl Record {
+    /// Of two visits to one node, the later counts, and within a step the less favourable.
+    pub fn rank(&self) -> (u64, bool, Option<u8>) {
+        let severity = |result: &TrustResult| match result.verdict {
+            Verdict::Pass => 0,
+            Verdict::Review => 1,
+            Verdict::Fail => 2,
+        };
+        (self.step, self.refusal.is_some(), self.result.as_ref().map(severity))
+    }
+}
+
+impl Known {
+    fn gate_record(&self) -> Option<&Record> {
+        self.nodes.get(self.gate.as_ref()?).map(Arc::as_ref)
+    }
+}
+
+impl Branch {
+    pub fn item(&self) -> Option<&Value> {
+        self.items.last().map(|item| &*item.value)
+    }
+
+    /// The id of the innermost item opened outside that depth, or zero.
+    pub fn item_outside(&self, depth: usize) -> u64 {
+        self.items.iter().rfind(|item| item.depth < depth).map_or(0, |item| item.id)
+    }
+
+    pub fn open_item(&mut self, depth: usize, id: u64, value: Value) {
+        self.close_items(depth);
+        self.items.push(Item { id, depth, value: Arc::new(value) });
+    }
+
+    /// Leaves the fan-outs at that depth and deeper.
+    pub fn close_items(&mut self, depth: usize) {
+        while self.items.pop_if(|item| item.depth >= depth).is_some() {}
+    }
+
+    pub fn record(&self, node: &str) -> Option<&Record> {
+        self.known.as_ref()?.nodes.get(node).map(Arc::as_ref)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.known.iter().flat_map(|known| known.nodes.values()).map(Arc::as_ref)
+    }
+
+    pub fn latest_result(&self) -> Option<&TrustResult> {
+        self.known.as_ref()?.gate_record()?.result.as_ref()
+    }
+
+    pub fn parent(&self) -> Option<DecisionId> {
+        Some(self.known.as_ref()?.parent?.1)
+    }
+
+    /// Takes in a visit. One that decided nothing still supersedes an earlier visit to that node.
+    pub fn visited(&mut self, node: &str, gate: bool, step: u64, record: Option<Arc<Record>>) {
+        if record.is_none() && self.record(node).is_none() {
+            return;
+        }
+        let record = record.unwrap_or_else(|| Arc::new(Record { step, ..Record::default() }));
+        let known = Arc::make_mut(self.known.get_or_insert_default());
+        if let Some(ado) = &record.ado {
+            known.parent = Some((step, ado.decision_id));
+        }
+        if gate {
+            known.gate = Some(node.to_owned());
+        }
+        known.nodes.insert(node.to_owned(), record);
+    }
+
+    /// Notes that the verdict which this gate has just given leads nowhere.
+    pub fn strand(&mut self, gate: &str) {
+        let known = self.known.as_mut().map(Arc::make_mut);
+        if let Some(record) = known.and_then(|known| known.nodes.get_mut(gate)).map(Arc::make_mut)
+            && let Some(TrustResult { verdict, .. }) = record.result
+        {
+            record.refusal = Some(Refusal::Unrouted { verdict });
+        }
+    }
+
+    /// Becomes both branches. Unless they share their last verdict, neither's is the result's.
+    pub fn merge(&mut self, other: &Self) {
+        if self.known.as_ref().map(Arc::as_ptr) == other.known.as_ref().map(Arc::as_ptr) {
+            return;
+        }
+        let (ours, none) = (Arc::make_mut(self.known.get_or_insert_default()), Known::default());
+        let theirs = other.known.as_deref().unwrap_or(&none);
+        let visit = |known: &Known| known.gate_record().map(|record| (record.step, record.slot));
+        if visit(ours) != visit(theirs) {
+            ours.gate = None;
+        }
+        if theirs.parent.map(|parent| parent.0) > ours.parent.map(|parent| parent.0) {
+            ours.parent = theirs.parent;
+        }
+        for (node, record) in &theirs.nodes {
+            if ours.nodes.get(node).is_none_or(|held| held.rank() < record.rank()) {
+                ours.nodes.insert(node.clone(), record.clone());
+            }
+        }
+    }
+
+    /// Makes the run's latest verdict this branch's, for a view of the whole run.
+    pub fn adopt_latest_result(&mut self) {
+        if let Some(known) = self.known.as_mut().map(Arc::make_mut) {
+            let judged = known.nodes.iter().filter(|(_, record)| record.result.is_some());
+            known.gate =
+                judged.max_by_key(|(_, record)| record.rank()).map(|(node, _)| node.clone());
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! From a description to a plan: flatten it, check it, and work out what each join waits for.
+
+mod check;
+mod fault;
+mod flatten;
+mod joins;
+
+pub use self::fault::{CompileError, Fault};
+use crate::{State, StateGraph, plan::Plan};
+
+pub(crate) fn compile<S: State>(graph: StateGraph<S>) -> Result<Plan<S>, CompileError> {
+    let (mut plan, required_gates, mut faults) = flatten::flatten(graph);
+    check::shape(&plan, &mut faults);
+    for (node, gate) in required_gates {
+        faults.extend(check::required_gate(&plan, node, gate));
+    }
+    if !faults.is_empty() {
+        return Err(CompileError { faults });
+    }
+    joins::analyse(&mut plan);
+    Ok(plan)
+}

@@ -1,0 +1,291 @@
+//! The loop of steps.
+//!
+//! In a step, every ready node runs against the same state. Once all have settled, their updates
+//! merge in order, and the edges choose the next step's nodes. A step in which a node waits is
+//! held whole, so a run gives the same result however often it is parked.
+
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use tracing::Instrument;
+
+use crate::{
+    Cause, Context, Run, RunError, State, Status, Wait,
+    attempt::{self, Ending, Visited},
+    branch::Branch,
+    error::Failure,
+    event::{Encode, Watcher},
+    plan::{ENTRY, EXIT, NodeId, Plan},
+    run_info::RunInfo,
+    schedule::Frontier,
+    visit::Visit,
+};
+
+/// Where a run's progress is kept. In memory, that is nowhere.
+pub(crate) trait Journal<S: State>: Send + Sync {
+    /// Keeps a visit that is over while others of its step may not be.
+    fn keep(&self, _: &Visit, _: &Visited<S>) -> impl Future<Output = Result<(), Cause>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Adds an update to the next commit.
+    fn stage(&mut self, _: &S::Update) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Makes a step permanent, and says if the run has to wait before the next.
+    fn commit(
+        &mut self,
+        _: &S,
+        _: &Frontier,
+    ) -> impl Future<Output = Result<Option<Wait>, Cause>> + Send {
+        async { Ok(None) }
+    }
+}
+
+pub(crate) struct InMemory;
+
+impl<S: State> Journal<S> for InMemory {}
+
+type Reopen<S> = fn(Execution<S>) -> BoxFuture<'static, Result<Run<S>, RunError<S>>>;
+
+/// A run under way.
+pub(crate) struct Execution<S: State> {
+    pub plan: Arc<Plan<S>>,
+    pub run: Arc<RunInfo>,
+    pub state: S,
+    pub frontier: Frontier,
+    /// What the run waits for, if it does.
+    pub waits: Vec<Wait>,
+    pub encode: Option<Encode<S>>,
+    /// How a durable run is loaded again, since it is the store that has its progress.
+    pub reopen: Option<Reopen<S>>,
+    /// One for each visit of this step, and any left over from wider steps, to reuse.
+    pub contexts: Vec<Context>,
+    /// One for each visit of this step. Empty between steps.
+    pub visited: Vec<Option<Visited<S>>>,
+}
+
+impl<S: State> Execution<S> {
+    pub fn new(
+        plan: Arc<Plan<S>>,
+        mut run: RunInfo,
+        state: S,
+        frontier: Frontier,
+        watcher: Option<Watcher<S>>,
+    ) -> Self {
+        let encode;
+        (run.events, encode) = watcher.unzip();
+        let (run, waits, contexts, visited) = (Arc::new(run), Vec::new(), Vec::new(), Vec::new());
+        Self { plan, run, state, frontier, waits, encode, reopen: None, contexts, visited }
+    }
+
+    /// Follows the edges out of `START`.
+    pub fn enter(&mut self) -> Result<(), Failure> {
+        let (plan, state, mut cx) = (&*self.plan, &self.state, self.context(ENTRY));
+        guarded(|| self.frontier.leave(plan, state, ENTRY, &mut cx, false))
+            .map_err(|cause| Failure::at(&plan.names[ENTRY], cause))?;
+        self.frontier.settle(plan);
+        Ok(())
+    }
+
+    /// Takes a run in memory as far as it will go.
+    pub async fn complete(mut self) -> Result<Run<S>, RunError<S>> {
+        let stop = self.drive(&mut InMemory).await;
+        Run::of(self, stop)
+    }
+
+    /// Takes steps until the run is over or has to wait.
+    pub async fn drive(&mut self, journal: &mut impl Journal<S>) -> Result<Status, Failure> {
+        let span = tracing::info_span!(
+            "invoke_workflow",
+            gen_ai.operation.name = "invoke_workflow",
+            gen_ai.conversation.id = self.run.id(),
+            shani.graph.durable = self.run.is_durable(),
+            "error.type" = tracing::field::Empty,
+        );
+        self.waits.clear();
+        let stop = self.steps(journal).instrument(span.clone()).await;
+        stop.inspect_err(|failure| _ = span.record("error.type", failure.cause.kind()))
+    }
+
+    async fn steps(&mut self, journal: &mut impl Journal<S>) -> Result<Status, Failure> {
+        while let Some(next) = self.frontier.ready.first() {
+            if self.frontier.step >= self.plan.step_limit {
+                let limit = Cause::StepLimit(self.plan.step_limit);
+                return Err(Failure::at(&self.plan.names[next.node], limit));
+            }
+            self.prepare();
+            if let [only @ None] = &mut self.visited[..] {
+                let cx = &self.contexts[0];
+                *only = Some(attempt::visit(&self.plan, &self.state, cx, self.encode).await);
+            } else {
+                Box::pin(self.visit_all(journal)).await;
+            }
+            if !self.visited.iter().all(|visit| visit.as_ref().is_some_and(Visited::is_settled)) {
+                return self.interruption();
+            }
+            self.advance(journal)?;
+            if let Some(wait) = journal.commit(&self.state, &self.frontier).await? {
+                self.waits.push(wait);
+                return Ok(Status::Waiting);
+            }
+            self.run.breathe().await;
+        }
+        Ok(if self.frontier.denied.is_empty() { Status::Finished } else { Status::Denied })
+    }
+
+    fn context(&self, node: NodeId) -> Context {
+        let visit = Arc::new(Visit::new(self.run.clone(), node, self.frontier.step));
+        Context { visit, branch: Branch::default(), hide_verdict: false }
+    }
+
+    /// Sets up this step's visits, unless the step is being resumed.
+    pub fn prepare(&mut self) {
+        if !self.visited.is_empty() {
+            return;
+        }
+        for (slot, token) in self.frontier.ready.iter().enumerate() {
+            if slot == self.contexts.len() {
+                self.contexts.push(self.context(token.node));
+            }
+            let cx = &mut self.contexts[slot];
+            (cx.branch, cx.hide_verdict) = (token.branch.clone(), false);
+            Visit::reuse(&mut cx.visit, token.node, self.frontier.step, slot, cx.branch.parent());
+            self.visited.push(None);
+        }
+    }
+
+    /// Runs the step's outstanding visits side by side.
+    async fn visit_all(&mut self, journal: &impl Journal<S>) {
+        let (plan, state, contexts, encode) =
+            (&*self.plan, &self.state, &self.contexts, self.encode);
+        let start = |slot: usize| async move {
+            let mut visited = attempt::visit(plan, state, &contexts[slot], encode).await;
+            if visited.is_settled()
+                && let Err(cause) = journal.keep(&contexts[slot].visit, &visited).await
+            {
+                visited.ending = Ending::Failed(Box::new(cause));
+            }
+            (slot, visited)
+        };
+        let outstanding = (0..self.visited.len()).filter(|&slot| self.visited[slot].is_none());
+        let mut queue = outstanding.collect::<Vec<_>>().into_iter();
+        let (mut running, mut started, mut doomed) = (FuturesUnordered::new(), Vec::new(), false);
+        loop {
+            if doomed {
+                // Nodes that have made a governed call may finish. The rest are dropped, so that
+                // no approval is waited for, or spent, on behalf of a run that is over.
+                started.retain(|&slot: &usize| self.visited[slot].is_none());
+                if !started.iter().any(|&slot| contexts[slot].visit.has_calls()) {
+                    return;
+                }
+            } else {
+                for slot in queue.by_ref().take(plan.max_concurrency - running.len()) {
+                    started.push(slot);
+                    running.push(start(slot));
+                }
+            }
+            let Some((slot, visited)) = running.next().await else { return };
+            doomed |= matches!(visited.ending, Ending::Failed(_) | Ending::Aborted);
+            self.visited[slot] = Some(visited);
+        }
+    }
+
+    /// Why the step cannot end: an abort, else the first failure, else its waits. Those visits
+    /// become outstanding again.
+    #[cold]
+    fn interruption(&mut self) -> Result<Status, Failure> {
+        let (mut aborted, mut failure) = (false, None);
+        for (visit, cx) in self.visited.iter_mut().zip(&self.contexts) {
+            aborted |= visit.as_ref().is_some_and(|visit| matches!(visit.ending, Ending::Aborted));
+            let again = |visit: &mut Visited<S>| {
+                matches!(visit.ending, Ending::Failed(_) | Ending::Waiting(_))
+            };
+            match visit.take_if(again).map(|visit| visit.ending) {
+                Some(Ending::Failed(cause)) => {
+                    failure = failure.or(Some(Failure::at(cx.node(), *cause)))
+                }
+                Some(Ending::Waiting(waits)) => self.waits.extend(waits),
+                _ => {}
+            }
+        }
+        if !aborted && failure.is_none() {
+            return Ok(Status::Waiting);
+        }
+        self.waits.clear();
+        failure.filter(|_| !aborted).map_or(Ok(Status::Aborted), Err)
+    }
+
+    /// Ends a step in which every visit has settled.
+    fn advance(&mut self, journal: &mut impl Journal<S>) -> Result<(), Failure> {
+        self.merge(journal)?;
+        let (plan, state, frontier) = (&*self.plan, &self.state, &mut self.frontier);
+        frontier.ready.clear();
+        for (visit, cx) in self.visited.drain(..).flatten().zip(&mut self.contexts) {
+            let (id, denied) = (cx.visit.node, matches!(visit.ending, Ending::Denied));
+            let gate = plan.nodes[id].is_gate();
+            cx.branch.visited(&plan.names[id], gate, frontier.step, visit.record);
+            cx.hide_verdict = !gate;
+            guarded(|| frontier.leave(plan, state, id, cx, denied))
+                .map_err(|cause| Failure::at(&plan.names[id], cause))?;
+        }
+        frontier.step += 1;
+        frontier.settle(plan);
+        Ok(())
+    }
+
+    /// Applies the updates that this step has produced, or none if two replace one field.
+    pub fn merge(&mut self, journal: &mut impl Journal<S>) -> Result<(), Failure> {
+        if self.visited.len() > 1 {
+            self.check_conflicts()?;
+        }
+        for (visit, cx) in self.visited.iter_mut().zip(&self.contexts) {
+            if let Some(Visited { ending: Ending::Done(update), .. }) = visit {
+                let (state, update) = (&mut self.state, std::mem::take(update));
+                guarded(|| journal.stage(&update).map(|()| state.apply(update)))
+                    .map_err(|cause| Failure::at(cx.node(), cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_conflicts(&self) -> Result<(), Failure> {
+        let mut writers = HashMap::new();
+        for (visit, cx) in self.visited.iter().zip(&self.contexts) {
+            let Some(Visited { ending: Ending::Done(update), .. }) = visit else { continue };
+            for field in S::replaced(update) {
+                if let Some(other) = writers.insert(field, cx.node()) {
+                    return Err(Failure::at(
+                        cx.node(),
+                        Cause::Conflict { field, other: other.into() },
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What all the branches know, with the visits of an unfinished step.
+    pub fn overview(&self) -> Context {
+        let mut whole = self.context(EXIT);
+        self.frontier.branches().for_each(|branch| whole.branch.merge(branch));
+        for (visit, cx) in self.visited.iter().zip(&self.contexts) {
+            let record = visit.as_ref().map_or_else(|| cx.visit.record(), |at| at.record.clone());
+            let mut branch = Branch::default();
+            branch.visited(cx.node(), false, cx.step(), record);
+            whole.branch.merge(&branch);
+        }
+        whole.branch.adopt_latest_result();
+        whole
+    }
+}
+
+/// Runs a reducer or a router, which are the user's code and may panic.
+fn guarded(work: impl FnOnce() -> Result<(), Cause>) -> Result<(), Cause> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Cause::from_panic(panic)))
+}

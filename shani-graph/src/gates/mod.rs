@@ -1,0 +1,69 @@
+//! The nodes that give verdicts. No other node can.
+
+mod checkpoint;
+mod governance;
+mod patterns;
+mod trust;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use shani_core::{audit::Event, gate::Agent};
+
+pub use self::{
+    checkpoint::PolicyCheckpoint,
+    governance::{Activity, GovernancePolicy},
+    trust::TrustGate,
+};
+use crate::{BoxError, Context, ContractVerdict, IntoNode, State, TrustResult, node::Body};
+
+pub struct Judgement {
+    pub result: TrustResult,
+    pub contract: Option<Arc<ContractVerdict>>,
+}
+
+type Judging<'a> = BoxFuture<'a, Result<Judgement, BoxError>>;
+
+pub trait Judge<S>: Send + Sync {
+    fn judge<'a>(&'a self, state: &'a S, cx: &'a Context) -> Judging<'a>;
+
+    /// What is wrong with its settings.
+    fn fault(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Gets a gate's verdict. With an agent in scope, it counts only once it is in the audit log.
+pub(crate) async fn pass_through<S>(
+    gate: &dyn Judge<S>,
+    state: &S,
+    cx: &Context,
+) -> Result<(), BoxError> {
+    let judgement = gate.judge(state, cx).await?;
+    if let Some(agent) = Agent::current().or_else(|| Some(cx.visit.run.pen()?.agent().clone())) {
+        let result = Box::new(judgement.result.clone());
+        let event = Event::Judged { run: cx.run_id().into(), step: cx.step(), result };
+        let (id, node) = (agent.id().to_owned(), cx.node().to_owned());
+        agent
+            .gate()
+            .ledger()
+            .submit(move |txn| txn.record_about(Some(&id), Some(&node), event))
+            .await?;
+    }
+    cx.visit.judged(judgement);
+    Ok(())
+}
+
+pub struct AsGate;
+
+macro_rules! nodes {
+    ($($gate:ident),*) => {$(
+        impl<S: State> IntoNode<S, AsGate> for $gate<S> {
+            fn into_body(self) -> Body<S> {
+                Body::Gate(Box::new(self))
+            }
+        }
+    )*};
+}
+
+nodes!(TrustGate, PolicyCheckpoint);

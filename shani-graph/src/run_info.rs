@@ -1,0 +1,114 @@
+//! What all the visits of one run share.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use shani_core::{
+    gate,
+    runs::{Pen, RunsError},
+};
+
+use crate::{Event, Wait, event::Queue};
+
+pub(crate) struct RunInfo {
+    pub names: Arc<[String]>,
+    pub events: Option<Queue>,
+    pub home: Home,
+    /// Drawn only if it is asked for, since most runs in memory never need one.
+    id: OnceLock<String>,
+}
+
+pub(crate) enum Home {
+    Memory {
+        /// The visit of another run whose node invoked this one, and which must know its calls.
+        outer: Option<Arc<dyn gate::Visit>>,
+        answers: Mutex<HashMap<String, Value>>,
+    },
+    Store(Arc<Pen>),
+}
+
+impl RunInfo {
+    pub fn in_memory(names: Arc<[String]>) -> Self {
+        let home = Home::Memory { outer: <dyn gate::Visit>::current(), answers: Mutex::default() };
+        Self { names, events: None, home, id: OnceLock::new() }
+    }
+
+    /// A run that is about to be stored.
+    pub fn named(names: Arc<[String]>, id: String) -> Self {
+        Self { id: id.into(), ..Self::in_memory(names) }
+    }
+
+    pub fn durable(names: Arc<[String]>, id: String, pen: Arc<Pen>) -> Self {
+        Self { names, events: None, home: Home::Store(pen), id: id.into() }
+    }
+
+    pub fn id(&self) -> &str {
+        self.id.get_or_init(|| {
+            let random = || getrandom::u64().expect("the operating system supplies random bytes");
+            format!("{:016x}{:016x}", random(), random())
+        })
+    }
+
+    pub fn pen(&self) -> Option<&Arc<Pen>> {
+        if let Home::Store(pen) = &self.home { Some(pen) } else { None }
+    }
+
+    pub fn outer(&self) -> Option<&dyn gate::Visit> {
+        if let Home::Memory { outer, .. } = &self.home { outer.as_deref() } else { None }
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.pen().is_some()
+    }
+
+    /// Names the run in its calls, alike on each attempt and unlike any other run.
+    pub fn place(&self) -> String {
+        match (self.pen(), self.outer()) {
+            (Some(pen), _) => format!("run {} ({})", self.id(), pen.nonce()),
+            (None, Some(outer)) => outer.place(),
+            (None, None) => format!("run {}", self.id()),
+        }
+    }
+
+    pub fn emit(&self, event: impl FnOnce() -> Event) {
+        if let Some(events) = &self.events {
+            let event = event();
+            events.lock().push_back(event);
+        }
+    }
+
+    /// Between steps, lets the events be read, and other tasks run even if no node ever waits.
+    pub async fn breathe(&self) {
+        match self.events {
+            Some(_) => tokio::task::yield_now().await,
+            None => tokio::task::coop::consume_budget().await,
+        }
+    }
+
+    /// The answer to a question, or else the question as people see it.
+    pub async fn ask(&self, wait: Wait) -> Result<Result<Value, Wait>, RunsError> {
+        match (&self.home, &wait) {
+            (Home::Store(pen), _) => pen.ask(wait).await,
+            (Home::Memory { answers, .. }, Wait::Answer { question, rejected: None, .. }) => {
+                Ok(answers.lock().get(question).cloned().ok_or(wait))
+            }
+            (Home::Memory { .. }, _) => Ok(Err(wait)),
+        }
+    }
+
+    pub async fn answer(&self, question: &str, value: Value) -> Result<(), RunsError> {
+        match &self.home {
+            Home::Store(pen) => {
+                pen.agent().gate().runs().answer_async(self.id(), question, value).await
+            }
+            Home::Memory { answers, .. } => {
+                answers.lock().insert(question.to_owned(), value);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,304 @@
+//! What the gate reports to one visit of a node, and what the visit tells the gate.
+
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::de::DeserializeOwned;
+use shani_core::{
+    Error,
+    ado::Ado,
+    audit::Outcome,
+    declaration::Declaration,
+    digest::Digest,
+    gate::{self, Recall, with_visit},
+    id::DecisionId,
+    ledger::Txn,
+    policy::DenialCode,
+    runs::RunsError,
+};
+
+use crate::{
+    Refusal, Wait,
+    branch::Record,
+    calls::{Call, Calls},
+    durable::Note,
+    gates::Judgement,
+    plan::NodeId,
+    run_info::RunInfo,
+};
+
+/// How often a node that cannot park looks for its answer.
+const ANSWER_POLL: Duration = Duration::from_millis(200);
+
+pub(crate) struct Visit {
+    pub run: Arc<RunInfo>,
+    pub node: NodeId,
+    pub step: u64,
+    /// Its place among the step's visits.
+    pub slot: usize,
+    parent: Option<DecisionId>,
+    /// Made on first use, so that a node that meets no gate pays nothing.
+    log: OnceLock<Box<Mutex<Log>>>,
+}
+
+#[derive(Default)]
+struct Log {
+    calls: Calls,
+    /// What this attempt has been given.
+    record: Record,
+    /// What it has been refused, which counts only if it then fails.
+    refusal: Option<Refusal>,
+    waits: Vec<Wait>,
+    unavailable: bool,
+}
+
+/// What a node's failure is put down to.
+pub(crate) enum Setback {
+    Aborted,
+    Unavailable,
+    Waiting(Vec<Wait>),
+    Denied,
+}
+
+/// Why [`Context::ask`](crate::Context::ask) has no value yet. Return it from the node.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AskError {
+    /// The run has to wait for a person.
+    #[error("the question has no answer yet")]
+    Unanswered,
+    /// The question could not be stored.
+    #[error(transparent)]
+    Store(#[from] RunsError),
+}
+
+impl Visit {
+    pub fn new(run: Arc<RunInfo>, node: NodeId, step: u64) -> Self {
+        Self { run, node, step, slot: 0, parent: None, log: OnceLock::new() }
+    }
+
+    /// Makes `this` a new visit, in place unless a spawned task or the gate still holds the old.
+    pub fn reuse(
+        this: &mut Arc<Self>,
+        node: NodeId,
+        step: u64,
+        slot: usize,
+        parent: Option<DecisionId>,
+    ) {
+        match Arc::get_mut(this) {
+            Some(visit) => {
+                (visit.node, visit.step, visit.slot, visit.parent) = (node, step, slot, parent);
+                visit.log.take();
+            }
+            None => {
+                *this = Arc::new(Self { slot, parent, ..Self::new(this.run.clone(), node, step) })
+            }
+        }
+    }
+
+    pub fn node_name(&self) -> &str {
+        &self.run.names[self.node]
+    }
+
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.get_or_init(Box::default).lock()
+    }
+
+    fn log_if_any(&self) -> Option<MutexGuard<'_, Log>> {
+        self.log.get().map(|log| log.lock())
+    }
+
+    pub fn restore_call(&self, number: usize, call: Call) {
+        self.log().calls.restore(number, call);
+    }
+
+    /// Runs one attempt at the node, with this visit in the gate's scope.
+    pub async fn attempt<F: Future>(self: &Arc<Self>, work: F) -> F::Output {
+        if let Some(mut log) = self.log_if_any() {
+            *log = Log { calls: std::mem::take(&mut log.calls), ..Log::default() };
+            log.calls.start_attempt();
+        }
+        let (mut scope, mut work) = (Some(self.clone() as Arc<dyn gate::Visit>), pin!(work));
+        poll_fn(|cx| with_visit(&mut scope, || work.as_mut().poll(cx))).await
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.log_if_any().is_some_and(|log| log.calls.any_are_new())
+    }
+
+    pub fn had_setback(&self) -> bool {
+        self.log_if_any()
+            .is_some_and(|log| log.refusal.is_some() || log.unavailable || !log.waits.is_empty())
+    }
+
+    /// For a node that has failed: the gravest thing that happened to it, which goes on its record.
+    pub fn take_setback(&self) -> Option<Setback> {
+        let mut log = self.log_if_any()?;
+        let setback = match log.refusal {
+            Some(Refusal::Aborted { .. }) => Setback::Aborted,
+            _ if log.unavailable => return Some(Setback::Unavailable),
+            _ if !log.waits.is_empty() => {
+                return Some(Setback::Waiting(std::mem::take(&mut log.waits)));
+            }
+            Some(_) => Setback::Denied,
+            None => return None,
+        };
+        log.record.refusal = log.refusal.take();
+        Some(setback)
+    }
+
+    pub fn judged(&self, Judgement { result, contract }: Judgement) {
+        let record = &mut self.log().record;
+        (record.result, record.contract) = (Some(result), contract);
+    }
+
+    pub fn record(&self) -> Option<Arc<Record>> {
+        let record = self.log_if_any()?.record.clone();
+        Some(Arc::new(Record { step: self.step, slot: self.slot, ..record }))
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, prompt: &str) -> Result<T, AskError> {
+        let place = gate::Visit::place(self);
+        let question = format!("{:.12}", Digest::of(&[place.as_bytes(), b"\n", prompt.as_bytes()]));
+        let mut rejected = None;
+        loop {
+            let (node, question, prompt) =
+                (self.node_name().into(), question.clone(), prompt.into());
+            let wait = Wait::Answer { node, question, prompt, rejected: rejected.take() };
+            match self.run.ask(wait).await.inspect_err(|_| self.log().unavailable = true)? {
+                Ok(answer) => match T::deserialize(answer) {
+                    Ok(value) => return Ok(value),
+                    Err(error) => rejected = Some(error.to_string()),
+                },
+                Err(_) if self.run.is_durable() && !gate::Visit::parks(self) => {
+                    tokio::time::sleep(ANSWER_POLL).await;
+                }
+                Err(wait) => {
+                    self.log().wait_for(wait);
+                    return Err(AskError::Unanswered);
+                }
+            }
+        }
+    }
+
+    fn store_call(&self, (number, call): (usize, &Call), txn: &mut Txn<'_>) -> Result<(), Error> {
+        let Some(pen) = self.run.pen() else { return Ok(()) };
+        let json = serde_json::to_vec(call).map_err(Error::unavailable)?;
+        pen.note_in(&Note::Call(number).name(self), &json, txn).map_err(Error::unavailable)
+    }
+}
+
+impl Log {
+    fn wait_for(&mut self, wait: Wait) {
+        if !self.waits.contains(&wait) {
+            self.waits.push(wait);
+        }
+    }
+
+    /// A later refusal replaces an earlier one, unless that was an abort.
+    fn refuse(&mut self, refusal: Refusal) {
+        if !matches!(self.refusal, Some(Refusal::Aborted { .. })) {
+            self.refusal = Some(refusal);
+        }
+    }
+}
+
+// A run that a node invokes passes all of this on to that node's visit.
+impl gate::Visit for Visit {
+    fn place(&self) -> String {
+        format!("{}, step {}.{}, node {}", self.run.place(), self.step, self.slot, self.node_name())
+    }
+
+    fn parent(&self) -> Option<DecisionId> {
+        self.parent.or_else(|| self.run.outer()?.parent())
+    }
+
+    fn recall(
+        &self,
+        tool: &Declaration,
+        hash: Digest,
+        replayable: bool,
+        enclosing: Option<DecisionId>,
+    ) -> Recall {
+        let mut log = self.log();
+        let (own, replayed) = log.calls.recall(tool, hash, replayable, enclosing);
+        log.record.ado = replayed.or(log.record.ado.take());
+        match (own, self.run.outer()) {
+            (own @ Recall::Completed(_), _) | (own, None) => own,
+            (own, Some(outer)) => match (own, outer.recall(tool, hash, replayable, enclosing)) {
+                (Recall::Fresh, theirs) => theirs,
+                (own, _) => own,
+            },
+        }
+    }
+
+    fn parks(&self) -> bool {
+        match self.run.outer() {
+            Some(outer) => outer.parks(),
+            None => self.run.is_durable() && self.log().calls.can_restart(),
+        }
+    }
+
+    fn keeps_results(&self) -> bool {
+        true
+    }
+
+    fn authorizing(&self, ado: &Ado, txn: &mut Txn<'_>) -> Result<(), Error> {
+        self.run.outer().map_or(Ok(()), |outer| outer.authorizing(ado, txn))?;
+        self.store_call(self.log().calls.begin(ado), txn)
+    }
+
+    fn authorized(&self, ado: &Ado) {
+        self.run.outer().inspect(|outer| outer.authorized(ado));
+        let mut log = self.log();
+        if log.calls.is_outermost(ado) {
+            log.record.ado = Some(ado.clone());
+        }
+    }
+
+    fn finishing(&self, ado: &Ado, outcome: Outcome, result: Option<&[u8]>, txn: &mut Txn<'_>) {
+        self.run.outer().inspect(|outer| outer.finishing(ado, outcome, result, txn));
+        let mut log = self.log();
+        if let Some(call) = result.and_then(|result| log.calls.complete(ado, result)) {
+            // Left without its result, the call is one that a person is asked about.
+            if let Err(error) = self.store_call(call, txn) {
+                tracing::warn!(%error, "a governed call's result cannot be kept for replay");
+            }
+        }
+        let call = txn.state().calls.get(&ado.decision_id).filter(|call| call.is_aborted());
+        if let Some(abort) = call.and_then(|call| call.steering.clone()) {
+            log.refuse(Refusal::Aborted { authority: abort.authority, reason: abort.reason });
+        }
+    }
+
+    fn refused(&self, error: &Error) {
+        self.run.outer().inspect(|outer| outer.refused(error));
+        let (mut log, durable) = (self.log(), self.run.is_durable());
+        match error.clone() {
+            Error::Pending { request_id } => {
+                log.wait_for(Wait::Approval { node: self.node_name().into(), request_id });
+            }
+            // Neither of these is about the call, so neither may end a stored run for good.
+            Error::Denied { code: DenialCode::Halted, reason, .. } if durable => {
+                log.wait_for(Wait::Lift { reason });
+            }
+            Error::Denied { code: DenialCode::InvalidPolicy, .. } if durable => {
+                log.unavailable = true
+            }
+            Error::Denied { code, reason, rules } => {
+                log.refuse(Refusal::Denied { code, reason, rules })
+            }
+            Error::Expired { request_id } => log.refuse(Refusal::Expired { request_id }),
+            Error::Amended { request_id, .. } => log.refuse(Refusal::Amended { request_id }),
+            Error::Aborted { authority, reason } => {
+                log.refuse(Refusal::Aborted { authority, reason })
+            }
+            _ => log.unavailable = true,
+        }
+    }
+}
