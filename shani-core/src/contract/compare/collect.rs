@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::{Change, Comparison, PairId, Step};
+use super::{Change, Comparison, PairId, Probe, Step};
 use crate::{
     contract::{Finding, document::Node, text::printable},
     digest::Digest,
@@ -26,6 +26,7 @@ impl<'a> Comparison<'_, 'a> {
             names[*id].push(index);
         }
 
+        self.start_witnesses(order.iter().map(|id| self.pairs[*id].changes.len()).sum());
         let mut found: Vec<(Finding, Vec<PairId>)> = Vec::new();
         let mut positions = HashMap::new();
         for &id in order.iter().filter(|id| !self.pairs[**id].changes.is_empty()) {
@@ -40,7 +41,10 @@ impl<'a> Comparison<'_, 'a> {
                 let (finding, pairs) = &mut found[position];
                 finding.reflexes.extend(change.pattern.reflex(change.direction));
                 // The first routes are the shortest, and the likeliest to give one.
-                if finding.witness.is_none() && pairs.len() < 2 {
+                if finding.witness.is_none()
+                    && pairs.len() < 2
+                    && !matches!(change.probe, Probe::None)
+                {
                     finding.witness = self.witness(id, change, &route);
                 }
                 pairs.push(id);
@@ -57,6 +61,9 @@ impl<'a> Comparison<'_, 'a> {
                     if std::mem::replace(&mut visited[id], stamp) != stamp {
                         reached.extend(&names[id]);
                         queue.extend(&users[id]);
+                    }
+                    if reached.len() == roots.len() {
+                        break;
                     }
                 }
                 last = (

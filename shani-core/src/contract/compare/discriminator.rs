@@ -46,6 +46,9 @@ impl<'a> Comparison<'_, 'a> {
                 }
                 continue;
             };
+            // A schema that keeps another of its values is still compared.
+            let kept = tags.narrow.iter().filter(|(tag, _)| tags.wide.contains_key(*tag));
+            let kept: HashSet<_> = kept.filter_map(|(_, schema)| *schema).collect();
             for (tag, own) in &tags.narrow {
                 match (own, tags.wide.get(tag)) {
                     (_, None) => {
@@ -63,15 +66,7 @@ impl<'a> Comparison<'_, 'a> {
                                 ),
                             )
                             .detail(tag.clone());
-                        // A schema that keeps another of its values is still compared.
-                        let kept = |schema: &Node<'a>| {
-                            tags.narrow.iter().any(|(tag, other)| {
-                                *other == Some(*schema) && tags.wide.contains_key(tag)
-                            })
-                        };
-                        unknown.extend(own.filter(|schema| {
-                            !self.old.spend(tags.narrow.len() / 16, None) || !kept(schema)
-                        }));
+                        unknown.extend(own.filter(|schema| !kept.contains(schema)));
                     }
                     // A union's branches are matched anyway, unless this value now means another.
                     (Some(own), Some(Some(other)))

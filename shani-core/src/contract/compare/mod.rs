@@ -14,6 +14,7 @@ mod branch;
 mod change;
 mod collect;
 mod discriminator;
+mod matching;
 mod message;
 mod object;
 mod opaque;

@@ -1,6 +1,8 @@
 //! `oneOf` rejects a value that matches two branches, so a new or wider branch can break an old one.
 
-use super::{Comparison, Notes, Pattern, Probe, Sides, Subject, branch::Matching};
+use super::{
+    Comparison, Notes, Pattern, Probe, Sides, Subject, branch::TagIndex, matching::Matching,
+};
 use crate::contract::{
     Direction,
     document::Node,
@@ -28,6 +30,7 @@ impl<'a> Comparison<'_, 'a> {
         let one_list = one_list
             && branches.narrow.windows(2).all(|two| two[0].shape.picks != two[1].shape.picks);
 
+        let tags = TagIndex::new(&branches.narrow);
         for (wide, rival) in
             branches.wide.iter().enumerate().filter(|(_, each)| !each.shape.picks.is_empty())
         {
@@ -41,7 +44,11 @@ impl<'a> Comparison<'_, 'a> {
             if dropped || (one_list && not_grown.is_some()) {
                 continue;
             }
-            for (own, cover) in branches.narrow.iter().zip(covers) {
+            for (own, cover) in tags
+                .meeting(rival)
+                .into_iter()
+                .map(|index| (&branches.narrow[index], covers[index]))
+            {
                 let shapes = sides.with(&*own.shape, &*rival.shape);
                 let at_risk = cover
                     .is_some_and(|cover| branches.wide[cover].shape.is_rival_of(shapes.wide))

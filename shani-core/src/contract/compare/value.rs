@@ -72,7 +72,7 @@ impl<'a> Comparison<'_, 'a> {
                 validator.shape(shape, &value) != Fit::No
                     && validator.union(sides.narrow, &value) != Fit::No
             };
-            if !readers.wide.spend(sides.wide.shapes_for(&value).count() / 4, shape.at) {
+            if readers.wide.fault().is_some() {
                 break;
             }
             match readers

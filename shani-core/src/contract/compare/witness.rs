@@ -7,6 +7,8 @@ use super::{Change, Comparison, PairId, Probe, Sides, Step, Subject, collect::Ro
 use crate::contract::schema::{Fit, Kinds, Name, Sampler, Shape};
 
 const MAX_GUESSES: usize = 64;
+const BASE_STEPS: usize = 100_000;
+const STEPS_PER_CHANGE: usize = 200;
 
 impl<'a> Comparison<'_, 'a> {
     pub(super) fn witness(
@@ -15,6 +17,19 @@ impl<'a> Comparison<'_, 'a> {
         change: &Change<'a>,
         route: &Route<'_, 'a>,
     ) -> Option<Value> {
+        // After a fault the readers' answers are no longer true.
+        let is_sound = || self.old.fault().or(self.new.fault()).is_none();
+        is_sound().then(|| self.search(id, change, route)).flatten().filter(|_| is_sound())
+    }
+
+    /// Witnesses are a courtesy, so they get an allowance of their own, and stop when it is spent.
+    pub(super) fn start_witnesses(&self, changes: usize) {
+        [self.old, self.new]
+            .iter()
+            .for_each(|reader| reader.allow(BASE_STEPS + STEPS_PER_CHANGE * changes));
+    }
+
+    fn search(&self, id: PairId, change: &Change<'a>, route: &Route<'_, 'a>) -> Option<Value> {
         let start = route.iter().rposition(|(_, step)| matches!(step, Step::Part(_)))? + 1;
         let route = &route[start..];
         let top = route.first().map_or(id, |(pair, _)| *pair);

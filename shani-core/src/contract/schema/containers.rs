@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 use super::{Kinds, Reader, Schema, Shape, Term, expand};
 use crate::contract::{Direction, document::Node};
 
-/// What one term says about fields. Terms stay apart because `additionalProperties` sees only the
+/// What one term says about undeclared fields. Terms stay apart because `additionalProperties` sees only the
 /// declarations beside it.
 #[derive(Default)]
 pub(super) struct Members<'a> {
-    /// `properties` objects, or Swagger form parameters.
     declared: Option<Node<'a>>,
-    form_field: Option<Node<'a>>,
     patterns: Option<Node<'a>>,
     rest: Option<Node<'a>>,
     /// For `unevaluatedProperties`: the other terms whose declarations `rest` leaves alone.
@@ -44,11 +42,11 @@ impl<'a> Shape<'a> {
     pub(super) fn add_containers(&mut self, reader: &Reader<'a>, node: Node<'a>) {
         let declared = node.get("properties");
         let (patterns, rest) = (node.get("patternProperties"), node.get("additionalProperties"));
-        if declared.or(patterns).or(rest).is_some() {
+        if patterns.or(rest).is_some() {
             self.members.push(Members { declared, patterns, rest, ..Members::default() });
         }
         for field in declared.into_iter().flat_map(Node::members) {
-            self.fields.entry(field.key()).or_insert(field);
+            self.declare(field.key(), field);
         }
         let (prefix, rest) = tuple(node);
         if prefix.or(rest).is_some() {
@@ -82,9 +80,14 @@ impl<'a> Shape<'a> {
         let name = parameter.get_str("name").unwrap_or_default();
         self.kinds = self.kinds & Kinds::OBJECT;
         self.constrained = true;
-        self.members.push(Members { form_field: Some(parameter), ..Members::default() });
-        self.fields.insert(name, parameter);
+        self.declare(name, parameter);
         self.required.extend(parameter.flag("required").map(|at| (name, at)));
+    }
+
+    fn declare(&mut self, name: &'a str, schema: Node<'a>) {
+        if *self.fields.entry(name).or_insert(schema) != schema {
+            self.redeclared.entry(name).or_default().push(schema);
+        }
     }
 
     /// The terms of this shape that apply in place under `node`.
@@ -107,34 +110,38 @@ impl<'a> Shape<'a> {
     }
 
     pub fn field(&self, reader: &Reader<'a>, name: Name<'_>) -> Schema<'a> {
-        let stated = |declared: Option<Node<'a>>, patterns: Option<Node<'a>>| {
-            let exact = match name {
-                Name::Exactly(name) => declared.and_then(|all| all.member(name)),
-                _ => None,
-            };
-            let matching =
-                patterns.into_iter().flat_map(Node::members).filter(move |each| match name {
-                    Name::Exactly(name) => reader.matches(each.key(), name) == Some(true),
-                    Name::Matching(pattern) => each.key() == pattern,
-                    Name::Other => false,
-                });
-            exact.into_iter().chain(matching)
+        let exact = if let Name::Exactly(name) = name { Some(name) } else { None };
+        let declares = |all: Option<Node<'a>>| {
+            all.zip(exact).is_some_and(|(all, name)| all.member(name).is_some())
         };
+        let matching = |patterns: Option<Node<'a>>| {
+            patterns.into_iter().flat_map(Node::members).filter(move |each| match name {
+                Name::Exactly(name) => reader.matches(each.key(), name) == Some(true),
+                Name::Matching(pattern) => each.key() == pattern,
+                Name::Other => false,
+            })
+        };
+        let evaluates = |inner: &Node<'a>| {
+            declares(inner.get("properties"))
+                || matching(inner.get("patternProperties")).next().is_some()
+        };
+
         let mut nodes = Vec::new();
+        if let Some(name) = exact {
+            nodes.extend(self.fields.get(name));
+            nodes.extend(self.redeclared.get(name).into_iter().flatten());
+        }
         for members in &self.members {
             let before = nodes.len();
-            nodes.extend(stated(members.declared, members.patterns));
-            if let (Some(field), Name::Exactly(name)) = (members.form_field, name) {
-                nodes.extend((field.get_str("name") == Some(name)).then_some(field));
-            }
-            let evaluated = members.scope.iter().any(|inner| {
-                stated(inner.get("properties"), inner.get("patternProperties")).next().is_some()
-            });
-            if nodes.len() == before && !evaluated {
+            nodes.extend(matching(members.patterns));
+            if nodes.len() == before
+                && !declares(members.declared)
+                && !members.scope.iter().any(evaluates)
+            {
                 nodes.extend(members.rest);
             }
         }
-        reader.spend(self.members.len() / 16, self.at);
+        reader.spend(1 + self.members.len() / 4, self.at);
         reader.schema(nodes)
     }
 

@@ -119,6 +119,11 @@ impl<'a> Reader<'a> {
         self.fault.get()
     }
 
+    /// Replaces what is left of the allowance.
+    pub fn allow(&self, steps: usize) {
+        self.steps_left.set(steps);
+    }
+
     /// Accounts for some work, and says whether to go on.
     pub fn spend(&self, steps: usize, at: Option<Node<'_>>) -> bool {
         match self.steps_left.get().checked_sub(steps) {

@@ -87,7 +87,7 @@ impl<'a> Sampler<'_, 'a> {
     fn several(&self, schema: &Schema<'a>, count: usize) -> Vec<Value> {
         let mut found = Vec::new();
         let Some(left) = self.values_left.get().checked_sub(count) else { return found };
-        if self.depth.get() > MAX_NESTING {
+        if self.depth.get() > MAX_NESTING || !self.reader.spend(count, None) {
             return found;
         }
         self.values_left.set(left);
@@ -159,6 +159,7 @@ impl<'a> Sampler<'_, 'a> {
     fn object(&self, shape: &Shape<'a>, size: usize) -> Option<Map<String, Value>> {
         let schema = |name: &str| shape.field(self.reader, Name::Exactly(name));
         let hidden = |name: &str| self.reader.union(&schema(name)).is_hidden(self.direction);
+        self.reader.spend(shape.required.len(), shape.at).then_some(())?;
         let mut object = Map::new();
         for name in shape.required.keys().filter(|name| !hidden(name)) {
             object.insert(name.to_string(), self.one(&schema(name))?);

@@ -43,6 +43,7 @@ pub(in crate::contract) struct Shape<'a> {
     pub(super) members: Vec<Members<'a>>,
     /// Each field's first declaration.
     pub fields: BTreeMap<&'a str, Node<'a>>,
+    pub(super) redeclared: BTreeMap<&'a str, Vec<Node<'a>>>,
     pub required: BTreeMap<&'a str, Node<'a>>,
     /// When the first field is there, so must the second be.
     pub dependencies: BTreeMap<(&'a str, &'a str), Node<'a>>,

@@ -99,6 +99,9 @@ impl<'a> Validator<'_, 'a> {
     }
 
     fn one_shape(&self, shape: &Shape<'a>, value: &Value, depth: usize) -> Fit {
+        if !self.reader.spend(1, shape.at) {
+            return Fit::Maybe;
+        }
         let kind = Kinds::of(value);
         if !shape.kinds.meets(kind) || shape.values.as_ref().is_some_and(|all| !all.contains(value))
         {
