@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use crate::{
     canonical::Value,
+    contract::ContractBlocked,
     id::RequestId,
     identity::KeyError,
     policy::{Denial, DenialCode, PolicyError},
@@ -65,6 +66,9 @@ pub enum Error {
         /// Why.
         reason: String,
     },
+    /// The API behind the call has changed in a way that the contract guard stops for.
+    #[error("{0}")]
+    ContractBlocked(ContractBlocked),
     /// The gate cannot decide or cannot record, so nothing runs.
     #[error("Unavailable: {}. Trying again can help once that is fixed.", reason.trim_end_matches('.'))]
     Unavailable {

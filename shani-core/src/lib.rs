@@ -50,6 +50,8 @@ pub mod channels;
 #[cfg(feature = "runtime")]
 pub mod gate;
 #[cfg(feature = "runtime")]
+pub mod guard;
+#[cfg(feature = "runtime")]
 pub mod log;
 #[cfg(feature = "runtime")]
 pub mod monitor;

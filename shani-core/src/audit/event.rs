@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::{Head, Signed};
 use crate::{
     ado::Ado,
+    contract,
     did::{Did, Signature},
     digest::Digest,
     id::{DecisionId, RequestId, SessionId, StoreId},
@@ -160,6 +161,8 @@ pub enum Event {
         /// The authorization, if a person had to accept the change.
         decision: Option<DecisionId>,
     },
+    /// The contract guard stopped a call, or passed a pair of specs for the first time.
+    ContractJudged(Box<ContractRecord>),
     /// A person did something.
     Acted(Box<Signed>),
 }
@@ -187,6 +190,19 @@ pub struct Authorization {
     /// What it counts towards limits.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub usage: Vec<Usage>,
+}
+
+/// A verdict of the contract guard.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContractRecord {
+    /// The digests of the old and the new spec, if they could be judged.
+    pub specs: Option<[Digest; 2]>,
+    /// The decision, if they could be judged.
+    pub decision: Option<contract::Decision>,
+    /// Whether the call was stopped.
+    pub halted: bool,
+    /// The worst findings, or why there is no verdict.
+    pub summary: String,
 }
 
 /// What one call counts towards one limit.

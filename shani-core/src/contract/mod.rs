@@ -17,6 +17,7 @@
 //! ```
 
 mod api;
+mod blocked;
 mod compare;
 mod document;
 mod error;
@@ -35,6 +36,7 @@ use std::{
 };
 
 pub use self::{
+    blocked::ContractBlocked,
     document::{MAX_BYTES, MAX_DEPTH},
     error::SpecError,
     format::Format,

@@ -117,6 +117,10 @@ statuses! {
     Expired = "EXPIRED",
     /// A channel could not announce a request.
     ChannelFailed = "CHANNEL_FAILED",
+    /// The contract guard passed a pair of specs.
+    ContractPassed = "CONTRACT_PASSED",
+    /// The contract guard stopped a call.
+    ContractBlocked = "CONTRACT_BLOCKED",
     /// A body returned a value, or registered work ended.
     Completed = "COMPLETED",
     /// A body returned an error.
@@ -259,6 +263,10 @@ impl Action {
                     Verdict::Fail => Status::GateFailed,
                 };
                 (status, Some(format!("run {run} step {step}")))
+            }
+            Event::ContractJudged(record) => {
+                self.reason = Some(record.summary);
+                (if record.halted { Status::ContractBlocked } else { Status::ContractPassed }, None)
             }
             Event::Acted(signed) => self.describe_act(*signed),
             Event::Created { gate_key, replaces: None, .. } => {
