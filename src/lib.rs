@@ -8,6 +8,7 @@
 #[doc(hidden)]
 #[path = "private/mod.rs"]
 pub mod __private;
+pub mod contract;
 #[cfg(feature = "graph")]
 pub mod graph;
 #[cfg(feature = "rig")]
@@ -33,7 +34,7 @@ pub use shani_core::{
     toolset::Toolset,
     tracker::TrustScoreTracker,
 };
-pub use shani_macros::{governed, require_governed, ungoverned};
+pub use shani_macros::{contract_guard, governed, require_governed, ungoverned};
 
 /// Requests for approval, and the channels that announce them.
 pub mod approval {

@@ -1,5 +1,6 @@
 //! The procedural macros behind the `shani` crate.
 
+mod contract_guard;
 mod coverage;
 mod function;
 mod governed;
@@ -9,12 +10,38 @@ mod state;
 
 use proc_macro::TokenStream;
 
+use crate::contract_guard::Stack;
+
 /// Makes a function unable to run until policy, and a person where policy asks for one, has
 /// authorized that exact call.
 #[proc_macro_attribute]
 pub fn governed(options: TokenStream, item: TokenStream) -> TokenStream {
-    function::or_error(item.into(), |function| governed::expand(options.into(), &function, None))
-        .into()
+    let stack = Stack { governed: Some(options.into()), ..Stack::default() };
+    function::or_error(item.into(), |function| stack.expand(function)).into()
+}
+
+/// Stops a call when the API behind it has changed in a way that could break it.
+///
+/// `#[contract_guard(old, new)]` compares the spec that the code was written against with the one
+/// that the provider serves. A string literal is a path from the crate's manifest, and two paths are
+/// judged while compiling. Any other expression is spec text, a `serde_json::Value`, a `Contract` or
+/// a `LiveContract`; a halting verdict then returns `Error::ContractBlocked`.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `strict`, `strict = expr` | also stop for `REQUIRE_APPROVAL` |
+/// | `operation = "GET /a/{id}"` | judge only this operation, or each in a list |
+/// | `accept = ["id"]` | do not count these reviewed findings |
+/// | `on_refusal = path` | turns a `shani::Error` into the return value |
+/// | `source = expr` | a `VerdictSource` that judges in place of the engine |
+/// | `gate = expr` | audit through this agent, not the one in scope |
+///
+/// It needs no gate. Stacked with [`macro@governed`], in either order, it runs before anyone is
+/// asked and again after each wait.
+#[proc_macro_attribute]
+pub fn contract_guard(options: TokenStream, item: TokenStream) -> TokenStream {
+    let stack = Stack { guards: vec![options.into()], ..Stack::default() };
+    function::or_error(item.into(), |function| stack.expand(function)).into()
 }
 
 /// Makes a struct a graph's state, and generates its update type: `NameUpdate` for `Name`.

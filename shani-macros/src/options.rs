@@ -1,7 +1,12 @@
-//! Parsing that the attributes' option lists share.
+//! What the attributes' option lists share.
 
+use proc_macro2::{Span, TokenStream};
+use quote::quote_spanned;
 use shani_core::policy::nearest;
-use syn::{Error, Path, Result, Token, meta::ParseNestedMeta, parse::Parse};
+use syn::{
+    Error, Expr, ExprReference, Path, Result, Token, meta::ParseNestedMeta, parse::Parse,
+    spanned::Spanned,
+};
 
 /// The option's name, which is a single word.
 pub fn name(meta: &ParseNestedMeta<'_>) -> String {
@@ -60,4 +65,18 @@ pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
         all
     });
     combined.map_or(Ok(()), Err)
+}
+
+/// `&value`, which syn prints with parentheses only where they are needed.
+pub fn borrow(value: &Expr) -> ExprReference {
+    let (and_token, expr) = (Token![&](value.span()), Box::new(value.clone()));
+    ExprReference { attrs: Vec::new(), and_token, mutability: None, expr }
+}
+
+/// The hidden module, given the `crate` option. Errors in a call through it point at `span`.
+pub fn private(krate: Option<&Path>, span: Span) -> TokenStream {
+    match krate {
+        Some(krate) => quote_spanned!(span=> #krate::__private),
+        None => quote_spanned!(span=> ::shani::__private),
+    }
 }

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs)]
 
+mod guard;
 mod outcome;
 mod run;
 
@@ -11,10 +12,12 @@ pub use inventory::submit;
 pub use shani_core::{
     declaration::{BlastRadius, Declaration},
     gate::Linked,
+    guard::{Check, Embedded, View},
     proposal::Secrecy,
 };
 
 pub use self::{
+    guard::{AnyConstant, Constant, text, view},
     outcome::{AnyOutcome, Outcome, ResultOutcome, Returns},
     run::{Body, Governed, RunLocal},
 };

@@ -3,9 +3,10 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use shani_core::declaration::Declaration;
-use syn::{Expr, ExprReference, Ident, Token, spanned::Spanned};
+use syn::{Expr, Ident, spanned::Spanned};
 
 use super::ast::{Argument, Governed};
+use crate::options::{borrow, private};
 
 pub fn function(
     governed: &Governed<'_>,
@@ -40,12 +41,8 @@ pub fn function(
 }
 
 impl Governed<'_> {
-    /// The hidden module. Errors in a call through it point at `span`.
     fn private(&self, span: Span) -> TokenStream {
-        match &self.options.krate {
-            Some(krate) => quote_spanned!(span=> #krate::__private),
-            None => quote_spanned!(span=> ::shani::__private),
-        }
+        private(self.options.krate.as_ref(), span)
     }
 
     /// Declares the tool and describes this call of it.
@@ -150,10 +147,4 @@ impl Governed<'_> {
             None => quote_spanned!(span=> #private::refuse),
         }
     }
-}
-
-/// `&value`, which syn prints with parentheses only where they are needed.
-fn borrow(value: &Expr) -> ExprReference {
-    let (and_token, expr) = (Token![&](value.span()), Box::new(value.clone()));
-    ExprReference { attrs: Vec::new(), and_token, mutability: None, expr }
 }

@@ -2,7 +2,7 @@
 //! code in `expand`.
 
 mod ast;
-mod attr;
+pub mod attr;
 mod expand;
 mod policy;
 mod valid;

@@ -1,0 +1,1 @@
+properties: {id: {type: string}}
