@@ -38,6 +38,8 @@ pub use shani_macros::{contract_guard, governed, require_governed, ungoverned};
 
 /// Requests for approval, and the channels that announce them.
 pub mod approval {
+    #[cfg(feature = "http")]
+    pub use shani_core::channels::{Webhook, slack};
     pub use shani_core::{
         approval::{Request, RequestStatus, ShownEvidence},
         audit::{Person, Via},
