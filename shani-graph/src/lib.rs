@@ -42,7 +42,7 @@ pub use crate::{
     edge::{Router, TrustEdge, fan_out, route, route_many, trust_edge, trust_router},
     error::{Cause, RunError},
     event::{Event, Events},
-    gates::{Activity, GovernancePolicy, PolicyCheckpoint, TrustGate},
+    gates::{Activity, ContractGate, GovernancePolicy, PolicyCheckpoint, TrustGate},
     graph::Graph,
     node::{IntoNode, With, with},
     retry::Retry,

@@ -298,6 +298,9 @@ impl gate::Visit for Visit {
             Error::Aborted { authority, reason } => {
                 log.refuse(Refusal::Aborted { authority, reason })
             }
+            Error::ContractBlocked(blocked) => {
+                log.refuse(Refusal::ContractBlocked { reason: blocked.verdict().to_string() });
+            }
             _ => log.unavailable = true,
         }
     }

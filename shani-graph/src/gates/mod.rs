@@ -1,6 +1,7 @@
 //! The nodes that give verdicts. No other node can.
 
 mod checkpoint;
+mod contract;
 mod governance;
 mod patterns;
 mod trust;
@@ -12,6 +13,7 @@ use shani_core::{audit::Event, gate::Agent};
 
 pub use self::{
     checkpoint::PolicyCheckpoint,
+    contract::ContractGate,
     governance::{Activity, GovernancePolicy},
     trust::TrustGate,
 };
@@ -66,4 +68,4 @@ macro_rules! nodes {
     )*};
 }
 
-nodes!(TrustGate, PolicyCheckpoint);
+nodes!(TrustGate, PolicyCheckpoint, ContractGate);
