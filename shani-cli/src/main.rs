@@ -2,6 +2,7 @@
 
 mod commands;
 mod context;
+mod mcp;
 mod output;
 
 use std::{io::Write, process::ExitCode};

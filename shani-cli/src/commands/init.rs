@@ -16,6 +16,7 @@ use shani_core::{
 use super::Outcome;
 use crate::{
     context::Context,
+    mcp::{self, Address},
     output::{BOLD, GOOD},
 };
 
@@ -24,11 +25,21 @@ const STARTER_AGENT: &str = "my-agent/v1";
 
 /// Write a commented starter policy. An existing file is never overwritten
 #[derive(Args)]
-#[command(after_help = "Example:\n  shani init --agent ops/v1")]
+#[command(
+    after_help = "Example:\n  shani init --agent ops/v1\n  shani init --mcp -- npx -y some-mcp-server"
+)]
 pub struct Init {
     /// The id of the policy's first agent
     #[arg(long, value_name = "ID", default_value = STARTER_AGENT)]
     agent: String,
+    /// Also draft a [tools] table for each new tool of an MCP server, at the end of the policy
+    #[arg(long)]
+    mcp: bool,
+    /// Draft the tools that the server calls read-only as isolated, which run without asking
+    #[arg(long, requires = "mcp")]
+    trust_hints: bool,
+    #[command(flatten)]
+    server: Address,
 }
 
 impl Init {
@@ -38,6 +49,13 @@ impl Init {
         let agent = json!(self.agent).to_string();
         let policy = STARTER.replace(&json!(STARTER_AGENT).to_string(), &agent);
         Policy::parse(&policy, "the starter policy")?;
+        if self.mcp {
+            let drafted = mcp::draft(&self.server, self.trust_hints, &path, &policy)?;
+            return report_draft(context, &path.to_string_lossy(), &drafted);
+        }
+        if self.server.is_given() {
+            bail!("add `--mcp` to draft [tools] tables from this server");
+        }
 
         match File::create_new(&path).and_then(|mut file| file.write_all(policy.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -61,4 +79,16 @@ impl Init {
         })?;
         Ok(Outcome::Success)
     }
+}
+
+fn report_draft(context: &Context, file: &str, tools: &[String]) -> Result<Outcome> {
+    context.print(&json!({ "policy": file, "tools": tools }), |out| {
+        if tools.is_empty() {
+            return writeln!(out, "{} declares each of the server's tools already.", Plain(file));
+        }
+        writeln!(out, "{GOOD}Drafted{GOOD:#} in {}: {}.", Plain(file), Plain(tools.join(", ")))?;
+        writeln!(out, "Review each table, then have your MCP client start the server through:")?;
+        writeln!(out, "\n    {BOLD}shani mcp --agent ID -- COMMAND{BOLD:#}")
+    })?;
+    Ok(Outcome::Success)
 }

@@ -7,6 +7,7 @@ mod grants;
 mod halt;
 mod init;
 mod key;
+mod mcp;
 mod note;
 mod requests;
 mod sessions;
@@ -43,6 +44,7 @@ pub enum Command {
     #[command(subcommand)]
     Audit(audit::Audit),
     Completions(completions::Completions),
+    Mcp(mcp::Mcp),
 }
 
 impl Command {
@@ -50,6 +52,7 @@ impl Command {
         match self {
             Self::Init(command) => command.run(context),
             Self::Key(command) => command.run(context),
+            Self::Mcp(command) => command.run(context),
             Self::Pending(command) => command.run(context),
             Self::Show(command) => command.run(context),
             Self::Approve(command) => command.run(context),

@@ -1,0 +1,47 @@
+//! `shani mcp`.
+
+use anyhow::Result;
+use clap::Args;
+use shani_core::{
+    gate::Gate,
+    toolset::{Toolset, mcp::Catalog},
+};
+
+use super::Outcome;
+use crate::{
+    context::Context,
+    mcp::{self, Address},
+};
+
+/// Put an MCP server behind the gate, for a client on standard input and output
+#[derive(Args)]
+#[command(after_help = "\
+Example:
+  shani mcp --agent desktop/v1 -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  shani mcp --agent desktop/v1 --url https://tools.example.com/mcp")]
+pub struct Mcp {
+    /// The agent in the policy that the client's calls are made as
+    #[arg(long, value_name = "ID")]
+    agent: String,
+    /// The end user that the agent acts for, who then cannot approve its calls
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Keeps this server's pinned definitions apart, if another has tools of the same names
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    server: Address,
+}
+
+impl Mcp {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let gate = Gate::open(context.policy_path()?)?;
+        let mut agent = gate.agent(&self.agent)?;
+        if let Some(user) = self.user {
+            agent = agent.on_behalf_of(user);
+        }
+        let pins = Some(self.name.unwrap_or_default());
+        mcp::serve(Catalog::new(Toolset::for_agent(agent), pins), &self.server)?;
+        Ok(Outcome::Success)
+    }
+}

@@ -1,0 +1,145 @@
+//! Asks a server for its tools, and drafts a `[tools]` table for each.
+
+use std::{fmt::Write, fs::File, io, path::Path, rc::Rc, sync::Arc};
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::{Map, Value, json};
+use shani_core::{
+    policy::{self, Policy},
+    text::Plain,
+    toolset::mcp::{Definition, ToolServer, list_all},
+};
+
+use super::{
+    Address, Gone,
+    link::Link,
+    message::{self, CLIENT_CAPABILITIES, CLIENT_INFO, PROTOCOL_VERSION},
+    told_to_stop, with_server,
+};
+
+const LAST_WITH_HANDSHAKE: &str = "2025-11-25";
+const FIRST_WITHOUT: &str = "2026-07-28";
+/// Parameters that commonly name what a tool acts on.
+const TARGETS: [&str; 6] = ["path", "url", "uri", "host", "table", "repo"];
+
+/// Adds a table to the policy for each tool that it lacks, and gives their names.
+/// A policy that does not exist yet begins as `starter`.
+pub fn draft(
+    address: &Address,
+    trust_hints: bool,
+    path: &Path,
+    starter: &str,
+) -> Result<Vec<String>> {
+    let mut tools = list_tools(address)?;
+    let (kept, mut added) = match path.exists() {
+        true => (policy::read(path)?, String::new()),
+        false => (String::new(), starter.to_owned()),
+    };
+    let origin = path.to_string_lossy();
+    let before = Policy::parse(&format!("{kept}{added}"), &origin)?;
+    tools.retain(|tool| before.tool(&tool.name).is_none());
+    added.extend(tools.iter().map(|tool| table(tool, trust_hints)));
+    Policy::parse(&format!("{kept}{added}"), &origin)
+        .context("the tables do not fit the policy")?;
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .and_then(|mut file| io::Write::write_all(&mut file, added.as_bytes()))
+        .with_context(|| format!("{origin} cannot be written"))?;
+    Ok(tools.iter().map(|tool| tool.name.clone()).collect())
+}
+
+/// Every tool of the server, by name.
+fn list_tools(address: &Address) -> Result<Vec<Arc<Definition>>> {
+    with_server(address, async |server| {
+        let link = Link::new(server.input.clone());
+        let server_left = async {
+            while let Some(output) = server.output.recv().await {
+                link.receive(output);
+            }
+        };
+        let list = async { list_all(&Client::greet(link.clone()).await).await };
+        tokio::select! {
+            biased;
+            tools = list => Ok(tools.map_err(anyhow::Error::new)),
+            () = told_to_stop() => Ok(Err(anyhow!("interrupted"))),
+            () = server_left => Err(Gone),
+        }
+    })?
+    .map(|tools| {
+        let mut tools: Vec<_> = tools.into_values().collect();
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools
+    })
+}
+
+struct Client {
+    link: Rc<Link>,
+    meta: Map<String, Value>,
+}
+
+impl Client {
+    /// Shakes hands, or if the server will not, speaks the revision that has no handshake.
+    async fn greet(link: Rc<Link>) -> Self {
+        let info = json!({"name": "shani", "version": env!("CARGO_PKG_VERSION")});
+        let hello =
+            json!({"protocolVersion": LAST_WITH_HANDSHAKE, "capabilities": {}, "clientInfo": info});
+        let mut meta = Map::new();
+        if link.ask("initialize", hello).await.is_ok() {
+            link.send(message::line(
+                &json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+            ));
+        } else {
+            meta.insert(PROTOCOL_VERSION.into(), FIRST_WITHOUT.into());
+            meta.insert(CLIENT_INFO.into(), info);
+            meta.insert(CLIENT_CAPABILITIES.into(), json!({}));
+        }
+        Self { link, meta }
+    }
+}
+
+impl ToolServer for Client {
+    async fn list_tools(&self, cursor: Option<String>) -> Result<Value, String> {
+        self.link.tools(&self.meta, cursor).await
+    }
+}
+
+/// The tool's table. A hint that would lower its oversight is left as a comment unless it is trusted.
+fn table(tool: &Definition, trust_hints: bool) -> String {
+    let mut table = String::from("\n");
+    let mut line = |line: std::fmt::Arguments<'_>| _ = writeln!(table, "{line}");
+    if let Some(summary) = tool.description().and_then(|text| text.trim().lines().next()) {
+        line(format_args!("# {:.100}", Plain(summary).to_string()));
+    }
+    // A JSON string is a TOML string too, except that TOML wants DEL escaped.
+    let name = Value::from(tool.name.as_str()).to_string().replace('\x7f', "\\u007f");
+    line(format_args!("[tools.{name}]"));
+
+    let destructive = tool.hints("destructiveHint");
+    line(match (tool.hints("readOnlyHint") && !destructive, trust_hints) {
+        (true, true) => {
+            format_args!(r#"blast_radius = "isolated"  # the server says that it only reads"#)
+        }
+        (true, false) => format_args!(
+            r#"blast_radius = "significant"  # "isolated" if it only reads, as the server says"#
+        ),
+        (false, _) => format_args!(r#"blast_radius = "significant""#),
+    });
+    if destructive {
+        line(format_args!("irreversible = true"));
+    }
+    if tool.hints("idempotentHint") {
+        line(format_args!("{}idempotent = true", if trust_hints { "" } else { "# " }));
+    }
+    let schema = &tool.json["inputSchema"];
+    let is_required_text = |name: &&str| {
+        let required = schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+        required && schema["properties"][name]["type"] == "string"
+    };
+    // With a target, the other arguments are no longer searched for signs of production.
+    if let Some(target) = TARGETS.into_iter().find(is_required_text) {
+        line(format_args!(r#"# target = "args.{target}""#));
+    }
+    table
+}

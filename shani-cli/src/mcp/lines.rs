@@ -1,0 +1,53 @@
+//! MCP's framing on a byte stream: one message a line.
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
+    sync::mpsc,
+};
+
+/// The longest message, in either direction.
+pub const MAX_BYTES: usize = 64 << 20;
+/// With room for a large result, it crosses a pipe in one step and not in many.
+const BUFFER_BYTES: usize = 1 << 20;
+/// How many messages are read ahead of the one in hand.
+pub const READ_AHEAD: usize = 64;
+
+/// A line that ends in its newline, or why it cannot be a message.
+pub type Line = Result<String, &'static str>;
+
+/// Sends each line that is not blank, until either side closes.
+pub async fn read(from: impl AsyncRead + Unpin, lines: mpsc::Sender<impl From<Line>>) {
+    let mut from = BufReader::with_capacity(BUFFER_BYTES, from);
+    let mut skipping = false;
+    loop {
+        let mut line = Vec::new();
+        let read = (&mut from).take(MAX_BYTES as u64).read_until(b'\n', &mut line).await;
+        if !matches!(read, Ok(1..)) {
+            return;
+        }
+        let ended = line.ends_with(b"\n");
+        let too_long = !ended && line.len() == MAX_BYTES;
+        if std::mem::replace(&mut skipping, too_long) || line.trim_ascii().is_empty() {
+            continue;
+        }
+        if !ended {
+            line.push(b'\n');
+        }
+        let line = match too_long {
+            true => Err("a message is longer than 64 MiB"),
+            false => String::from_utf8(line).map_err(|_| "a message is not UTF-8"),
+        };
+        if lines.send(line.into()).await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Enlarges a pipe's buffer. Anything else, or a pipe past the system's limit, stays as it is.
+#[cfg(target_os = "linux")]
+pub fn widen(pipe: impl std::os::fd::AsFd) {
+    _ = rustix::pipe::fcntl_setpipe_size(pipe, BUFFER_BYTES);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn widen<T>(_: T) {}

@@ -1,0 +1,163 @@
+//! Matches the server's replies to the requests that wait for them.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+    time::Duration,
+};
+
+use serde_json::{Map, Value, json};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::spawn_local,
+    time::{sleep, timeout},
+};
+
+use super::{
+    message::{self, FromServer, Id},
+    server::Output,
+};
+
+/// How long the server may take over a request of the proxy's own.
+const OWN_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// A stray line may be a banner, or a garbled reply. Only time tells which.
+const AFTER_NONSENSE: Duration = Duration::from_secs(2);
+
+/// The server's reply to one request.
+pub struct Reply {
+    pub line: String,
+    pub failed: bool,
+}
+
+/// A request or notification from the server.
+pub struct Unasked {
+    pub line: String,
+    pub tools_changed: bool,
+}
+
+struct Waiter {
+    /// Tells this request from an earlier one with the same id.
+    serial: u64,
+    reply: oneshot::Sender<Result<Reply, String>>,
+}
+
+pub struct Link {
+    input: RefCell<Option<mpsc::UnboundedSender<String>>>,
+    waiters: RefCell<HashMap<Id, Waiter>>,
+    serial: Cell<u64>,
+    /// Requests before this one have a timer running, because nonsense came while they waited.
+    doubted: Cell<u64>,
+}
+
+impl Link {
+    pub fn new(input: mpsc::UnboundedSender<String>) -> Rc<Self> {
+        let input = RefCell::new(Some(input));
+        Rc::new(Self { input, waiters: RefCell::default(), serial: 0.into(), doubted: 0.into() })
+    }
+
+    /// Sends a notification or a reply. If the server is gone, its closed output says so.
+    pub fn send(&self, line: String) {
+        _ = self.input.borrow().as_ref().map(|input| input.send(line));
+    }
+
+    /// Sends a request at once. The future gives its reply, or why there will be none.
+    pub fn request(
+        &self,
+        id: Id,
+        line: String,
+    ) -> impl Future<Output = Result<Reply, String>> + use<> {
+        let (reply, replied) = oneshot::channel();
+        let serial = self.serial.replace(self.serial.get() + 1);
+        self.waiters.borrow_mut().insert(id, Waiter { serial, reply });
+        self.send(line);
+        async { replied.await.unwrap_or_else(|_| Err("the request was cancelled".into())) }
+    }
+
+    /// Makes a request of the proxy's own, and gives its result.
+    pub async fn ask(&self, method: &str, params: Value) -> Result<Value, String> {
+        let id = Id::Text(format!("shani-{}-{}", std::process::id(), self.serial.get()));
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        let reply = timeout(OWN_REQUEST_TIMEOUT, self.request(id.clone(), message::line(&request)));
+        let Ok(reply) = reply.await else {
+            self.forget(&id);
+            return Err(format!("the MCP server did not answer `{method}` in time"));
+        };
+        message::result(&reply?.line)
+    }
+
+    /// One page of the server's tools.
+    pub async fn tools(
+        &self,
+        meta: &Map<String, Value>,
+        cursor: Option<String>,
+    ) -> Result<Value, String> {
+        let meta = (!meta.is_empty()).then(|| ("_meta", meta.clone().into()));
+        let cursor = cursor.map(|cursor| ("cursor", Value::String(cursor)));
+        self.ask("tools/list", meta.into_iter().chain(cursor).collect()).await
+    }
+
+    pub fn is_waiting_for(&self, id: &Id) -> bool {
+        self.waiters.borrow().contains_key(id)
+    }
+
+    /// Stops waiting for a reply, and says whether the server had been asked.
+    pub fn forget(&self, id: &Id) -> bool {
+        self.waiters.borrow_mut().remove(id).is_some()
+    }
+
+    /// Hands a reply to its request, or returns a message that is no reply.
+    pub fn receive(self: &Rc<Self>, output: Output) -> Option<Unasked> {
+        let line = match output {
+            Output::Line(Ok(line)) => line,
+            Output::Line(Err(why)) => return self.nonsense(why),
+            Output::Lost(id, why) => return self.settle(&id, Err(why)),
+        };
+        let Ok(message) = serde_json::from_str::<FromServer<'_>>(&line) else {
+            return self.nonsense("a line is not JSON-RPC");
+        };
+        match (message.failed(), message.id, message.method) {
+            (_, _, Some(method)) => {
+                let tools_changed = method == "notifications/tools/list_changed";
+                Some(Unasked { line, tools_changed })
+            }
+            (Some(failed), Some(id), None) => self.settle(&id, Ok(Reply { line, failed })),
+            (None, Some(id), None) => {
+                self.settle(&id, Err("the MCP server's reply has no result and no error".into()))
+            }
+            (_, None, None) => self.nonsense("a reply has no id"),
+        }
+    }
+
+    /// Fails every request that waits, and sends nothing more.
+    pub fn close(&self, why: &str) {
+        self.input.take();
+        self.fail_before(u64::MAX, why);
+    }
+
+    fn settle(&self, id: &Id, reply: Result<Reply, String>) -> Option<Unasked> {
+        // No request waits if the reply crossed a cancellation.
+        _ = self.waiters.borrow_mut().remove(id)?.reply.send(reply);
+        None
+    }
+
+    /// The line itself is not repeated anywhere, since it may quote a secret.
+    fn nonsense(self: &Rc<Self>, why: &str) -> Option<Unasked> {
+        let (link, serial) = (self.clone(), self.serial.get());
+        if self.doubted.replace(serial) < serial {
+            let why = format!("the MCP server broke the protocol: {why}");
+            eprintln!("shani: {why}");
+            spawn_local(async move {
+                sleep(AFTER_NONSENSE).await;
+                link.fail_before(serial, &why);
+            });
+        }
+        None
+    }
+
+    fn fail_before(&self, serial: u64, why: &str) {
+        for (_, waiter) in self.waiters.borrow_mut().extract_if(|_, it| it.serial < serial) {
+            _ = waiter.reply.send(Err(why.to_owned()));
+        }
+    }
+}

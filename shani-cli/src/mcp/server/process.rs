@@ -1,0 +1,77 @@
+//! A server that is a child process.
+
+use std::{
+    ffi::{OsStr, OsString},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use tokio::{
+    io::AsyncWriteExt,
+    process::{Child, Command},
+    time::{sleep, timeout},
+};
+
+use super::{super::lines, Ends};
+
+/// How long the server gets at each step of being stopped.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Starts the server. The future carries its messages, and ends when its processes have.
+pub(super) fn start(
+    program: &OsStr,
+    arguments: &[OsString],
+    ends: Ends,
+) -> Result<impl Future<Output = String> + use<>> {
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    // The store's address may hold a password, and the server has no use for either.
+    command.env_remove("SHANI_STORE").env_remove("SHANI_KEYS");
+    // Launchers such as npx start the real server as their own child.
+    #[cfg(unix)]
+    command.process_group(0);
+    let mut child =
+        command.spawn().with_context(|| format!("cannot start `{}`", program.display()))?;
+    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+    lines::widen(&stdout);
+
+    let Ends { mut input, output, stop } = ends;
+    Ok(async move {
+        let group = child.id();
+        let write = async move {
+            while let Some(line) = input.recv().await
+                && stdin.write_all(line.as_bytes()).await.is_ok()
+            {}
+        };
+        // Its last words are still read, but a grandchild may hold the pipe open for ever.
+        let gone = async {
+            tokio::select! { () = write => {}, _ = child.wait() => {} }
+            sleep(GRACE).await;
+        };
+        tokio::select! { () = lines::read(stdout, output) => {}, () = gone => {}, _ = stop => {} }
+        end(child, group).await
+    })
+}
+
+/// Follows the order that MCP gives: the input is closed by now, then come SIGTERM and SIGKILL.
+async fn end(mut child: Child, group: Option<u32>) -> String {
+    if timeout(GRACE, child.wait()).await.is_err() {
+        signal(group, false);
+        _ = timeout(GRACE, child.wait()).await;
+    }
+    signal(group, true);
+    _ = child.start_kill();
+    child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string())
+}
+
+#[cfg(unix)]
+fn signal(group: Option<u32>, kill: bool) {
+    use rustix::process::{Pid, Signal, kill_process_group};
+    if let Some(group) = group.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        _ = kill_process_group(group, if kill { Signal::KILL } else { Signal::TERM });
+    }
+}
+
+#[cfg(not(unix))]
+fn signal(_: Option<u32>, _: bool) {}

@@ -1,0 +1,214 @@
+//! `shani mcp` and `shani init --mcp`.
+
+mod client;
+mod faults;
+mod mock;
+mod pins;
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use self::client::{Client, received, with_mock};
+use crate::support::{AGENT, Project, Run, eventually};
+
+const FREE: [&str; 6] = ["read", "fail", "slow", "hang", "announce", "babble"];
+
+fn tool(name: &str) -> Value {
+    let schema =
+        json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
+    json!({"name": name, "description": "Does one thing.", "inputSchema": schema})
+}
+
+/// Gives the server these tools: those that need no approval on page 1, and `write` on page 2.
+fn offer(project: &Project, write: Value) {
+    project.write("tools.json", json!([FREE.map(tool), [tool("die"), write]]).to_string());
+}
+
+fn project(wait: &str) -> Project {
+    let tables =
+        FREE.iter().chain(&["die"]).map(|it| format!("tools.{it}.blast_radius = 'limited'\n"));
+    let tables: String = tables.collect();
+    let project =
+        Project::with_policy(&format!("wait = '{wait}'\n{tables}agents.ops.granted_dsal = 3"));
+    offer(&project, tool("write"));
+    project
+}
+
+fn approve_first(project: &Project) {
+    project.shani(&["approve", &project.first_id(&["pending"])]).exits(0);
+}
+
+fn statuses(project: &Project, tool: &str) -> Vec<String> {
+    let actions = project.gate().audit().actions().unwrap().into_iter();
+    actions.filter(|action| action.step == tool).map(|action| action.status.to_string()).collect()
+}
+
+#[test]
+fn a_held_call_runs_once_after_approval_even_across_a_restart() {
+    let project = project("0s");
+    let mut client = Client::new(&project);
+    assert_eq!(client.call("read").unwrap(), "read ran");
+    assert!(client.call("fail").is_err());
+    assert!(client.call("write").unwrap_err().starts_with("Pending"));
+    assert!(client.call("unknown").unwrap_err().contains("lists no tool"));
+    drop(client);
+
+    approve_first(&project);
+    let mut client = Client::new(&project);
+    assert_eq!(client.call("write").unwrap(), "write ran");
+    assert!(client.call("write").is_err());
+    assert_eq!(received(&project, "tools/call").len(), 3);
+    assert_eq!(statuses(&project, "fail"), ["PINNED", "AUTHORIZED", "FAILED"]);
+    project.shani(&["audit", "verify"]).exits(0);
+}
+
+#[test]
+fn what_is_not_governed_passes_through_unchanged() {
+    let project = project("0s");
+    for version in ["2024-11-05", "2025-03-26", "2025-06-18"] {
+        Client::start(with_mock(project.command(&["mcp", "--agent", AGENT]))).greet(version);
+    }
+    let mut client = Client::new(&project);
+    client.request(1, "resources/read", json!({"uri": "file:///a"}));
+    assert_eq!(client.next()["method"], "roots/list");
+    assert_eq!(
+        client.line(),
+        r#"{"result": {"z": 1e2, "a": 18446744073709551617}, "id": 1, "jsonrpc": "2.0"}"#
+    );
+    let roots = r#"{"id": 1, "jsonrpc": "2.0", "result": {"roots": []}}"#;
+    client.send(roots);
+
+    client.request(2, "tools/list", json!({"cursor": "1"}));
+    assert_eq!(client.next()["result"]["tools"][1], tool("write"));
+    assert!(fs::read_to_string(project.path("received")).unwrap().contains(roots));
+
+    client.begin(3, "slow");
+    assert_eq!(client.next()["method"], "notifications/progress");
+    assert_eq!(client.text().unwrap(), "done");
+
+    client.begin(4, "hang");
+    eventually(|| received(&project, "tools/call").get(1).cloned());
+    client.notify("notifications/cancelled", json!({"requestId": 4}));
+    assert_eq!(
+        eventually(|| received(&project, "notifications/cancelled").pop())["params"]["requestId"],
+        4
+    );
+}
+
+fn modern_call(tool: &str) -> Value {
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    json!({"name": tool, "arguments": {}, "_meta": meta})
+}
+
+#[test]
+fn the_revision_with_no_handshake_is_spoken_too() {
+    let project = project("0s");
+    let mut client = Client::start(with_mock(project.command(&["mcp", "--agent", AGENT])));
+    client.request(1, "tools/call", modern_call("write"));
+    let result = client.next()["result"].take();
+    assert_eq!((&result["resultType"], &result["isError"]), (&json!("complete"), &json!(true)));
+    assert_eq!(received(&project, "tools/list")[1]["params"]["_meta"], modern_call("")["_meta"]);
+}
+
+#[test]
+fn a_waiting_call_blocks_no_other() {
+    let project = project("1m");
+    let mut client = Client::new(&project);
+    client.begin(1, "write");
+    project.first_id(&["pending"]);
+    assert_eq!(client.call("read").unwrap(), "read ran");
+    approve_first(&project);
+    assert_eq!(client.text().unwrap(), "write ran");
+}
+
+#[test]
+fn a_cancelled_call_never_runs_and_racing_retries_run_once() {
+    let project = project("1m");
+    let mut client = Client::new(&project);
+    client.begin(1, "write");
+    project.first_id(&["pending"]);
+    client.notify("notifications/cancelled", json!({"requestId": 1}));
+    client.call("read").unwrap();
+    approve_first(&project);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    client.call("read").unwrap();
+    assert_eq!(statuses(&project, "write"), ["PINNED", "REQUESTED", "APPROVED"]);
+
+    client.begin(2, "write");
+    client.begin(3, "write");
+    assert_eq!(client.text().unwrap(), "write ran");
+    project.shani(&["deny", &project.first_id(&["pending"]), "--note", "once is enough"]).exits(0);
+    assert!(client.text().unwrap_err().contains("once is enough"));
+    let calls = received(&project, "tools/call");
+    assert_eq!(calls.iter().filter(|call| call["params"]["name"] == "write").count(), 1);
+}
+
+#[test]
+fn annotations_raise_an_undeclared_tool_and_never_lower_it() {
+    for (hint, level) in [("readOnlyHint", 2), ("destructiveHint", 3)] {
+        let (project, mut write) = (project("0s"), tool("write"));
+        write["annotations"] = json!({hint: true});
+        offer(&project, write);
+        Client::new(&project).call("write").unwrap_err();
+        assert_eq!(project.json(&["pending"])[0]["dsal"], level);
+    }
+}
+
+#[test]
+fn a_server_can_be_reached_over_http() {
+    let project = project("0s");
+    let url = mock::serve_http(project.path(""));
+    let start = || {
+        let mut command = project.command(&["mcp", "--agent", AGENT, "--url", &url]);
+        command.env("SHANI_MCP_TOKEN", "t-1").env("NO_PROXY", "127.0.0.1");
+        Client::start(command)
+    };
+    let mut client = start().greet("2025-11-25");
+    assert!(client.call("write").unwrap_err().starts_with("Pending"));
+    approve_first(&project);
+    assert_eq!(client.call("write").unwrap(), "write ran");
+    client.begin(1, "hang");
+    assert!(client.next()["error"]["message"].as_str().unwrap().contains("500"));
+    client.send(r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"read","arguments":{"n":18446744073709551617}}}"#);
+    assert!(client.next()["error"]["message"].as_str().unwrap().contains("would change"));
+
+    let mut client = start();
+    client.request(1, "tools/call", modern_call("read"));
+    assert_eq!(client.text().unwrap(), "read ran");
+    let headers = fs::read_to_string(project.path("headers")).unwrap();
+    for header in ["authorization: bearer t-1", "mcp-session-id: s-1", "mcp-name: read"] {
+        assert!(headers.contains(header), "{header}: {headers}");
+    }
+}
+
+#[test]
+fn init_drafts_a_table_for_each_new_tool() {
+    let project = Project::empty();
+    let (mut read, mut odd) = (tool("read"), tool("a\"]\nb"));
+    read["annotations"] = json!({"readOnlyHint": true});
+    odd["description"] = "x\rmax_dsal = 0\u{1b}".into();
+    odd["annotations"] = json!({"destructiveHint": true});
+    project.write("tools.json", json!([[read], [odd]]).to_string());
+    let init = |flags: &[&str]| {
+        let mut command = project.command(&["init", "--mcp"]);
+        command.args(flags);
+        Run::of(&mut with_mock(command)).exits(0);
+        fs::read_to_string(project.path("shani.toml")).unwrap()
+    };
+
+    let drafted = init(&[]);
+    assert!(drafted.contains("[tools.\"read\"]\nblast_radius = \"significant\""), "{drafted}");
+    let policy = project.gate().policy().unwrap();
+    assert!(policy.tool("a\"]\nb").unwrap().declaration().irreversible);
+
+    read["name"] = "stat".into();
+    project.write("tools.json", json!([[read, tool("read")]]).to_string());
+    let added = init(&["--trust-hints"]).strip_prefix(&drafted).unwrap().to_owned();
+    assert_eq!(added.matches("[tools.").count(), 1);
+    assert!(added.contains("[tools.\"stat\"]\nblast_radius = \"isolated\""), "{added}");
+}
