@@ -163,6 +163,11 @@ impl Attempt {
         let Wait { request, expires_at, time_left, is_new, waiter } = match ruling?? {
             Ruling::Run(permit) => return Ok(Some(Admission::Run(permit.issue(self.replayable)))),
             Ruling::Wait(wait) => wait,
+            Ruling::Held(parent) if mode == Mode::Sync && !may_block() => {
+                parent.check_abort()?;
+                return Err(Error::unavailable("the call that this one runs inside is paused"));
+            }
+            Ruling::Held(parent) => return parent.checkpoint().await.map(|()| None),
         };
 
         let was_awaited =

@@ -24,6 +24,7 @@ use crate::{
     did::Signature,
     id::{DecisionId, RequestId},
     ledger::Txn,
+    monitor::Control,
     policy::{Decision, Denial, DenialCode, Facts, Policy, Step},
     proposal::Proposal,
     state::{Answer, RequestState},
@@ -34,6 +35,8 @@ const MOST_OPEN_REQUESTS: usize = 100_000;
 pub(super) enum Ruling {
     Run(Permit),
     Wait(Wait),
+    /// The call that this one runs inside is paused.
+    Held(Arc<Control>),
 }
 
 pub(super) struct Wait {
@@ -113,6 +116,9 @@ impl Hearing {
         watch::expire_overdue(txn);
         self.request = txn.state().requests.for_proposal(&proposal.hash()).cloned();
         self.heed_people(proposal, txn)?;
+        if let Some(parent) = case.parent.as_ref().filter(|parent| !parent.is_clear()) {
+            return Ok(Ruling::Held(Arc::clone(parent)));
+        }
         self.note_doubt(proposal, txn)?;
 
         let opened_at = self.request.as_ref().map_or(txn.now(), |request| request.opened_at);

@@ -1,6 +1,8 @@
 //! Counting a call towards the policy's limits. It happens on the writer, so races cannot beat it.
 
-use jiff::SignedDuration;
+use std::time::Duration;
+
+use jiff::Timestamp;
 
 use super::case::Case;
 use crate::{
@@ -28,10 +30,11 @@ pub(super) fn count(
     for charge in policy.charges(facts)? {
         let name = [b"limit\0", charge.limit.as_bytes(), b"\0", charge.subject.as_bytes()];
         let total = case.agent.gate().digest_key().digest(&name);
-        // The margin forgives rounding in a sum, as in 0.1 + 0.2 against 0.3.
         let sum = txn.state().standing.total(&total, txn.now()) + charge.amount;
+        // Forgives rounding, as in 0.1 + 0.2 against 0.3, but never a whole cent.
+        let margin = (charge.max * 1e-12).min(1e-3);
         match charge.exceeded {
-            _ if sum <= charge.max * (1.0 + 1e-12) => {}
+            _ if sum - charge.max <= margin => {}
             Exceeded::MinDsal(level) => raised = raised.max(Some((level, charge.limit))),
             Exceeded::Deny => {
                 let (limit, max, window) = (charge.limit, charge.max, signed(charge.window));
@@ -40,11 +43,34 @@ pub(super) fn count(
                 return Err(Denial { code: DenialCode::LimitExceeded, reason, rules: vec![limit] });
             }
         }
-        let slot = (charge.window / SLOTS_PER_WINDOW).as_millis().max(1);
-        let end = after(txn.now(), signed(charge.window));
-        let slack = (slot - u128::from(end.as_millisecond().unsigned_abs()) % slot) % slot;
-        let until = after(end, SignedDuration::from_millis(slack.try_into().unwrap_or(0)));
+        let until = end_of_slot(txn.now(), charge.window);
         usage.push(Usage { total, amount: charge.amount, until });
     }
     Ok((usage, raised))
+}
+
+/// When a call made `now` stops counting: after a whole window, rounded up to the end of a slot.
+fn end_of_slot(now: Timestamp, window: Duration) -> Timestamp {
+    let slot = signed(window / SLOTS_PER_WINDOW).as_nanos().max(1);
+    let end = after(now, signed(window)).as_nanosecond();
+    Timestamp::from_nanosecond(end + (-end).rem_euclid(slot)).unwrap_or(Timestamp::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_finer_than_a_millisecond_fills_no_more_slots() {
+        let window = Duration::from_secs(60);
+        let times = (0..60_000).map(|n| Timestamp::from_microsecond(n * 999).unwrap());
+        let ends = times.map(|now| {
+            let end = end_of_slot(now, window);
+            assert!(end.duration_since(now) >= signed(window));
+            end
+        });
+        assert_eq!(ends.collect::<BTreeSet<_>>().len(), 129);
+    }
 }

@@ -138,7 +138,8 @@ impl Gate {
 
     /// Steers and watches running calls.
     pub fn monitor(&self) -> Monitor {
-        Monitor { office: Arc::clone(&self.0.office), board: Arc::clone(&self.0.signals.board) }
+        let (office, board) = (Arc::clone(&self.0.office), Arc::clone(&self.0.signals.board));
+        Monitor { office, board, _gate: self.0.clone() }
     }
 
     /// Reads, verifies and exports the audit log.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::{
-    audit::{Act, Event, Record},
+    audit::{Act, Event, Intervention, Record},
     id::RequestId,
 };
 
@@ -45,6 +45,8 @@ impl Waiters {
             Some(Event::Acted(signed)) => match &signed.act {
                 Act::Approve { request, .. } | Act::Deny { request, .. } => Some(*request),
                 Act::Amend { .. } | Act::Halt(_) | Act::Grant(_) => None,
+                // A call that waits inside the aborted one ends with it.
+                Act::Intervene { event: Intervention::Aborted, .. } => None,
                 _ => return,
             },
             _ => None,

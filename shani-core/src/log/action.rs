@@ -320,8 +320,7 @@ impl Action {
             Act::Halt(scope) => (Status::Halted, Some(scope.to_string())),
             Act::Lift(scope) => (Status::Lifted, Some(scope.to_string())),
             Act::Grant(grant) => {
-                let (id, uses, tool) = (grant.id, grant.uses, grant.tool.as_str());
-                (Status::Granted, Some(format!("grant {id}, for {uses} calls of `{tool}`")))
+                (Status::Granted, Some(format!("grant {}, for {grant}", grant.id)))
             }
             Act::Revoke(id) => (Status::Revoked, Some(format!("grant {id}"))),
             Act::Trust(event) => {

@@ -38,9 +38,12 @@ impl Board {
 
     /// Forgets a call once the log has nothing more to hear from it.
     pub fn release(&self, id: DecisionId, txn: &mut Txn<'_>) {
-        if txn.state().calls.get(&id).is_none()
-            && self.controls.lock().remove(&id).is_some_and(|it| it.has_stored_progress())
-        {
+        if txn.state().calls.get(&id).is_some_and(|call| call.runs_in(txn.session())) {
+            return;
+        }
+        let Some(control) = self.controls.lock().remove(&id) else { return };
+        control.abandon("the session ended while it was paused");
+        if control.has_stored_progress() {
             txn.delete(Progress::key(id));
         }
     }
@@ -56,9 +59,16 @@ impl Board {
             Some(Act::Intervene { decision, .. }) => {
                 controls.get(decision).into_iter().for_each(|control| control.follow(state));
             }
-            Some(Act::Halt(_) | Act::Lift(_)) | None => {
+            Some(Act::Halt(_) | Act::Lift(_)) => {
                 controls.values().for_each(|control| control.follow(state));
             }
+            None => controls.iter().for_each(|(id, control)| {
+                // Emptying the store must not be a way to resume a call.
+                if state.calls.get(id).is_none() {
+                    control.abandon("the store lost the call while it was paused");
+                }
+                control.follow(state);
+            }),
             Some(_) => {}
         }
     }
@@ -67,6 +77,7 @@ impl Board {
     pub fn patrol(&self, ledger: &Ledger) {
         let controls: Vec<_> = self.controls.lock().values().cloned().collect();
         let (threshold, on_silence) = self.watchdog.lock().clone();
+        controls.iter().for_each(|control| control.excuse_if_paused());
         let silences: Vec<_> = controls.iter().filter_map(|it| it.new_silence(threshold)).collect();
         for Silence { session, tool, duration, .. } in &silences {
             tracing::warn!(%session, tool, ?duration, "a running call has sent no heartbeat");

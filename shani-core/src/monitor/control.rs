@@ -123,13 +123,26 @@ impl Control {
         self.changed.notify_waiters();
     }
 
+    /// Fails the checkpoints of a held call that nobody can resume any more.
+    pub(super) fn abandon(&self, reason: &str) {
+        if !self.clear.load(Ordering::Acquire) {
+            let (authority, reason) = ("the gate".to_owned(), reason.to_owned());
+            let abort = Steering { event: Intervention::Aborted, authority, reason };
+            self.status.lock().aborted.get_or_insert(abort);
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// A pause is no silence, for this call or for those that wait on it.
+    pub(super) fn excuse_if_paused(&self) {
+        if !self.is_clear() && self.check_abort().is_ok() {
+            self.lineage().for_each(|control| control.status.lock().heard_at = Instant::now());
+        }
+    }
+
     /// The silence, the first time that it is found to be past the threshold.
     pub(super) fn new_silence(&self, threshold: Duration) -> Option<Silence> {
-        let is_paused = !self.is_clear() && self.check_abort().is_ok();
         let mut status = self.status.lock();
-        if is_paused {
-            status.heard_at = Instant::now();
-        }
         let duration = status.heard_at.elapsed();
         if duration < threshold || std::mem::replace(&mut status.silence_reported, true) {
             return None;

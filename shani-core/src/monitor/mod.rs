@@ -16,6 +16,8 @@ use crate::{
     task::{Scoped, block_on},
 };
 
+const MOST_SUMMARY_CHARS: usize = 4096;
+
 thread_local!(static CURRENT: RefCell<Option<Arc<Control>>> = const { RefCell::new(None) });
 
 /// The call whose body is running.
@@ -29,6 +31,19 @@ pub fn current_ado() -> Option<Ado> {
 /// A safe place for a governed body to be held or stopped. Outside one, it does nothing.
 ///
 /// It waits while the call is paused or the kill switch covers it.
+///
+/// ```
+/// # use shani_core::{Error, monitor::{checkpoint, heartbeat}};
+/// # async fn migrate(_: &str) {}
+/// async fn migrate_all(tables: &[&str]) -> Result<(), Error> {
+///     for table in tables {
+///         checkpoint().await?;
+///         heartbeat(format!("migrating {table}"));
+///         migrate(table).await;
+///     }
+///     Ok(())
+/// }
+/// ```
 ///
 /// # Errors
 ///
@@ -75,6 +90,8 @@ pub struct Silence {
 pub struct Monitor {
     pub(crate) office: Arc<Office>,
     pub(crate) board: Arc<Board>,
+    /// Keeps the gate open, since it is the gate that hears of what other processes do.
+    pub(crate) _gate: Arc<dyn Send + Sync>,
 }
 
 impl Monitor {
@@ -88,7 +105,8 @@ impl Monitor {
                 return Err(OperatorError::Refused(InvalidAdo::Signature.to_string()));
             }
             let (decision, target) = (ado.decision_id, ado.target.clone());
-            if txn.state().calls.get(&decision).is_none_or(|call| !call.registered) {
+            let here = Some(txn.session());
+            if txn.state().calls.get(&decision).is_none_or(|call| call.registrant != here) {
                 let registered = Event::Registered { decision, target };
                 txn.record_about(Some(&ado.agent), Some(&ado.tool), registered);
             }
@@ -114,13 +132,21 @@ impl Monitor {
         self.control(session).map(|control| control.heartbeat(progress))
     }
 
-    /// Ends a registered session. The summary is audited.
+    /// Ends a registered session. The first 4,096 characters of the summary are audited.
     pub fn complete(&self, session: DecisionId, summary: &str) -> Result<(), Error> {
         let (summary, board) = (self.control(session)?.scrub(summary), Arc::clone(&self.board));
+        let summary = summary.chars().take(MOST_SUMMARY_CHARS).collect();
         self.office.ledger.commit(move |txn| {
-            txn.record(Event::Completed { decision: session, summary });
+            let is_registered =
+                txn.state().calls.get(&session).is_some_and(|it| it.registrant.is_some());
+            if is_registered {
+                txn.record(Event::Completed { decision: session, summary });
+            }
             board.release(session, txn);
-        })
+            let unregistered =
+                || Error::unavailable(format_args!("session {session} is not registered"));
+            is_registered.then_some(()).ok_or_else(unregistered)
+        })?
     }
 
     /// The calls that are running or lost, in any process.

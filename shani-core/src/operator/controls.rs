@@ -17,7 +17,7 @@ use crate::{
     id::{DecisionId, GrantId},
     ledger::Reader,
     policy::Glob,
-    state::{Halt, StandingGrant, Steering, TrackedCall},
+    state::{Halt, StandingGrant, State, Steering, TrackedCall},
 };
 
 /// A call that is running, or whose process died while it ran.
@@ -26,6 +26,8 @@ use crate::{
 pub struct Session {
     /// The id of its authorization.
     pub id: DecisionId,
+    /// The authorization that it follows from, such as that of the call that it runs inside.
+    pub parent: Option<DecisionId>,
     /// Where it stands.
     pub status: SessionStatus,
     /// Who called.
@@ -99,6 +101,7 @@ pub struct GrantTerms {
     pub duration: Duration,
 }
 
+const FINAL: &str = "was aborted, which is final";
 const LONGEST_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 impl Operator {
@@ -136,11 +139,16 @@ impl Operator {
         self.act(reason, move |txn, _, person| {
             let store = &mut txn.reader();
             let (what, calls) = ("running call", &store.state.calls);
-            let decision = resolve(what, &id, calls.all().map(|call| call.id))?;
-            let mut call = calls.get(&decision).ok_or_else(|| not_found(what, decision))?.clone();
+            let ended = calls.aborted().filter(|id| calls.get(id).is_none());
+            let decision = resolve(what, &id, calls.all().map(|call| call.id).chain(ended))?;
             let refused = |why| Err(OperatorError::Refused(format!("call {decision} {why}")));
+            let mut call = match calls.get(&decision) {
+                Some(call) => call.clone(),
+                None if calls.abort_of(&decision).is_some() => return refused(FINAL),
+                None => return Err(not_found(what, decision)),
+            };
             match session(&call, store)?.status {
-                SessionStatus::Aborted => return refused("was aborted, which is final"),
+                SessionStatus::Aborted => return refused(FINAL),
                 SessionStatus::Lost => return refused("is lost: its process is gone"),
                 SessionStatus::Running | SessionStatus::Paused => {}
             }
@@ -208,19 +216,30 @@ impl Operator {
     }
 }
 
+/// Whatever stops a call also stops the calls that it makes.
+fn live_status(call: &TrackedCall, state: &State) -> SessionStatus {
+    let lineage = || std::iter::successors(Some(call), |call| state.calls.get(&call.parent?));
+    let is_paused = |call: &TrackedCall| {
+        call.steering.as_ref().is_some_and(|steering| steering.event == Intervention::Paused)
+            || state.standing.halt_for(&call.subject.agent, Some(&call.subject.tool)).is_some()
+    };
+    if lineage().any(TrackedCall::is_aborted) {
+        SessionStatus::Aborted
+    } else if lineage().any(is_paused) {
+        SessionStatus::Paused
+    } else {
+        SessionStatus::Running
+    }
+}
+
 fn session(call: &TrackedCall, store: &mut Reader<'_>) -> Result<Session, Error> {
     let (agent, tool) = (call.subject.agent.clone(), call.subject.tool.clone());
-    let halted = store.state.standing.halt_for(&agent, Some(&tool)).is_some();
-    let status = match call.steering.as_ref().map(|steering| steering.event) {
-        _ if call.lost || !store.is_alive(call.subject.session)? => SessionStatus::Lost,
-        Some(Intervention::Aborted) => SessionStatus::Aborted,
-        Some(Intervention::Paused) => SessionStatus::Paused,
-        _ if halted => SessionStatus::Paused,
-        _ => SessionStatus::Running,
-    };
+    let is_lost = call.lost || !store.is_alive(call.subject.session)?;
+    let status = if is_lost { SessionStatus::Lost } else { live_status(call, store.state) };
     let progress = store.blob(&Progress::key(call.id))?;
     Ok(Session {
         id: call.id,
+        parent: call.parent,
         status,
         agent,
         tool,

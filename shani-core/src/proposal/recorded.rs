@@ -73,7 +73,7 @@ impl Recorded {
     ///
     /// # Errors
     ///
-    /// If there is no such argument, or the old or the new value holds a secret.
+    /// If there is no such argument, the new value cannot be of its type, or either holds a secret.
     pub fn amend(&mut self, path: &str, value: Value) -> Result<(), Error> {
         let refuse = |reason| Error::Unamendable { path: path.to_owned(), reason };
         let redacted = || refuse("a redacted value cannot be amended");
@@ -98,6 +98,14 @@ impl Recorded {
             (Value::String(_), plain @ (Value::Int(_) | Value::Float(_) | Value::Bool(_))) => {
                 Value::String(plain.to_string())
             }
+            // No caller could make the amended call, so its approval would be of no use.
+            (Value::Int(_) | Value::Float(_), Value::String(_) | Value::Bool(_)) => {
+                return Err(refuse("it takes a number"));
+            }
+            (Value::Bool(_), Value::String(_) | Value::Int(_) | Value::Float(_)) => {
+                return Err(refuse("it takes true or false"));
+            }
+            (Value::Array(_), Value::String(_)) => return Err(refuse("it takes a JSON array")),
             (_, value) => value,
         };
         if path.split('.').any(is_secret_name) || Secrets::any_in(&value) {

@@ -1,6 +1,6 @@
 //! Calls that were authorized and have no outcome yet.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,8 @@ use crate::{
     id::{DecisionId, SessionId},
 };
 
+/// Older aborts are found in the audit log.
+const ABORTS_KEPT: usize = 1024;
 const FIRST: DecisionId = DecisionId([0; 16]);
 const LAST: DecisionId = DecisionId([0xff; 16]);
 
@@ -21,6 +23,8 @@ pub struct Calls {
     all: HashMap<DecisionId, TrackedCall>,
     /// Bodies with no outcome that must not be repeated unasked.
     unrepeatable: BTreeSet<(Digest, SessionId, DecisionId)>,
+    /// The latest aborts, which outlive their calls so that registering again does not undo one.
+    aborts: VecDeque<(DecisionId, Steering)>,
 }
 
 /// A running call, or work that was registered with the monitor.
@@ -36,8 +40,10 @@ pub struct TrackedCall {
     pub started_at: Timestamp,
     /// The hash of the call without its evidence, until its body has an outcome.
     pub action: Option<Digest>,
-    /// It is registered with the monitor, and not yet completed.
-    pub registered: bool,
+    /// The authorization that it follows from.
+    pub parent: Option<DecisionId>,
+    /// The opening of the gate that registered it with its monitor, until it is completed.
+    pub registrant: Option<SessionId>,
     /// The log says that its process is gone.
     pub lost: bool,
     /// What a person last did to it.
@@ -66,6 +72,16 @@ impl Calls {
         self.all.values()
     }
 
+    /// How this call was aborted, if it was lately, even though it may have ended since.
+    pub fn abort_of(&self, id: &DecisionId) -> Option<&Steering> {
+        self.aborts.iter().find(|(aborted, _)| aborted == id).map(|(_, abort)| abort)
+    }
+
+    /// The calls that were aborted lately.
+    pub fn aborted(&self) -> impl Iterator<Item = DecisionId> {
+        self.aborts.iter().map(|(id, _)| *id)
+    }
+
     /// One unfinished, unrepeatable call like this from each session that has any.
     pub fn identical(&self, action: Digest) -> impl Iterator<Item = &TrackedCall> {
         use std::ops::Bound::{Excluded, Included};
@@ -85,28 +101,37 @@ impl Calls {
                 if authorization.request.is_some() {
                     self.settle_doubts(action);
                 }
-                self.track(ado.decision_id, &ado.target, record).action = Some(action);
+                let call = self.track(ado.decision_id, &ado.target, record);
+                (call.action, call.parent) = (Some(action), ado.parent_decision_id);
                 if !authorization.repeatable {
                     self.unrepeatable.insert((action, record.session, ado.decision_id));
                 }
             }
             Event::Registered { decision, target } => {
-                self.track(*decision, target, record).registered = true;
+                let abort = self.abort_of(decision).cloned();
+                let call = self.track(*decision, target, record);
+                call.steering = abort.or(call.steering.take());
+                self.change(decision, |call| call.registrant = Some(record.session));
             }
             Event::Finished { decision, outcome: Outcome::InDoubt } => self.lose(decision),
             Event::Finished { decision, .. } => self.end_body(decision),
-            Event::Completed { decision, .. } => self.change(decision, |it| it.registered = false),
+            Event::Completed { decision, .. } => self.change(decision, |it| it.registrant = None),
             Event::Acted(signed) => {
                 let Act::Intervene { decision, event } = signed.act else { return };
                 let (authority, reason) = (signed.by.name.clone(), signed.note.clone());
-                self.change(&decision, |call| {
-                    if !call.is_aborted() {
-                        call.steering = Some(Steering { event, authority, reason });
-                    }
-                });
+                self.steer(decision, Steering { event, authority, reason });
             }
             _ => {}
         }
+    }
+
+    fn steer(&mut self, id: DecisionId, steering: Steering) {
+        let Some(call) = self.all.get_mut(&id).filter(|call| !call.is_aborted()) else { return };
+        if steering.event == Intervention::Aborted {
+            self.aborts.truncate(ABORTS_KEPT - 1);
+            self.aborts.push_front((id, steering.clone()));
+        }
+        call.steering = Some(steering);
     }
 
     fn track(&mut self, id: DecisionId, target: &Option<String>, at: &Record) -> &mut TrackedCall {
@@ -116,7 +141,8 @@ impl Calls {
             target: target.clone(),
             started_at: at.at,
             action: None,
-            registered: false,
+            parent: None,
+            registrant: None,
             lost: false,
             steering: None,
         })
@@ -135,7 +161,7 @@ impl Calls {
     /// A person who was told of the doubt has approved the repeat.
     fn settle_doubts(&mut self, action: Digest) {
         while let Some(id) = self.lost_like(action) {
-            self.change(&id, |call| call.registered = false);
+            self.change(&id, |call| call.registrant = None);
             self.end_body(&id);
         }
     }
@@ -157,13 +183,21 @@ impl Calls {
     fn change(&mut self, id: &DecisionId, change: impl FnOnce(&mut TrackedCall)) {
         let Some(call) = self.all.get_mut(id) else { return };
         change(call);
-        if call.action.is_none() && !call.registered {
-            self.all.remove(id);
+        match (call.action, call.registrant) {
+            (Some(_), _) => {}
+            // With the body over, the work lives and dies with the process that registered it.
+            (None, Some(registrant)) => call.subject.session = registrant,
+            (None, None) => drop(self.all.remove(id)),
         }
     }
 }
 
 impl TrackedCall {
+    /// Whether this opening of a gate is running it, as a body or as registered work.
+    pub fn runs_in(&self, session: SessionId) -> bool {
+        !self.lost && (self.subject.session == session || self.registrant == Some(session))
+    }
+
     /// Whether a person aborted it, which is final.
     pub fn is_aborted(&self) -> bool {
         self.steering.as_ref().is_some_and(|steering| steering.event == Intervention::Aborted)

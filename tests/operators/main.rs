@@ -1,0 +1,10 @@
+//! People in control: steering running calls, the kill switch, amending, grants and limits.
+
+mod amending;
+mod grants;
+mod halts;
+mod limits;
+mod monitor;
+mod steering;
+mod support;
+mod watchdog;
