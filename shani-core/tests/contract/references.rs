@@ -136,3 +136,11 @@ fn a_change_at_the_end_of_a_long_chain_of_diamonds_is_one_finding() {
     let verdict = judge(&chain("string"), &chain("integer"));
     assert_eq!((patterns(&verdict).as_str(), verdict.findings.len()), ("TYPE_CHANGE", 1));
 }
+
+#[test]
+fn files_that_lead_ever_deeper_are_not_followed_for_ever() {
+    let text = "items: {$ref: deeper/again.yaml}";
+    let spec = Contract::parse_with(text, "spec", |_| Ok(text.to_owned())).unwrap();
+    assert_eq!(spec.files().count(), 32);
+    assert!(spec.compare(&spec).unwrap_err().problem().contains("32 folders"));
+}

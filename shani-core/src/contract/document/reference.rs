@@ -12,6 +12,9 @@ use super::{Document, Node};
 
 const MAX_FILES: usize = 10_000;
 
+/// A link to a folder above would otherwise give ever longer names for the same files.
+const MAX_FOLDERS: usize = 32;
+
 #[derive(Default)]
 pub(super) struct Links {
     /// Each sibling file's root or why it could not be read, by its path from the spec's folder.
@@ -196,6 +199,9 @@ impl<'a> Node<'a> {
         let path = join(self.document.sibling_path(self).unwrap_or_default(), &file);
         if path.starts_with('/') || path.contains(':') || path.split('/').any(|part| part == "..") {
             return Err("references reach only files under the spec's folder".to_owned());
+        }
+        if path.matches('/').count() > MAX_FOLDERS {
+            return Err(format!("the file is more than {MAX_FOLDERS} folders deep"));
         }
         Ok(path)
     }
