@@ -12,12 +12,11 @@ pub use inventory::submit;
 pub use shani_core::{
     declaration::{BlastRadius, Declaration},
     gate::Linked,
-    guard::{Check, Embedded, View},
     proposal::Secrecy,
 };
 
 pub use self::{
-    guard::{AnyConstant, Constant, text, view},
+    guard::{AnyConstant, Check, Constant, Embedded, SharedSource, View, text, view},
     outcome::{AnyOutcome, Outcome, ResultOutcome, Returns},
     run::{Body, Governed, RunLocal},
 };

@@ -166,7 +166,7 @@ impl VerdictSource for Counting {
     }
 }
 
-#[contract_guard(V1, new, source = *source)]
+#[contract_guard(V1, new, source = source)]
 fn ask(source: &Counting, new: &str) -> Result<(), Error> {
     Ok(())
 }

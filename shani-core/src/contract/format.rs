@@ -83,9 +83,11 @@ pub(super) fn tools(root: Node<'_>) -> Option<Vec<Node<'_>>> {
     recognised.then(|| list.items().collect())
 }
 
-/// `{}`, `true` and `false` are schemas, but also what a broken server sends.
+/// `true`, `{}` and `{"title": "Not Found"}` are schemas, but also what a broken server sends.
 pub(super) fn is_blank(root: Node<'_>) -> bool {
-    root.as_bool().is_some() || (root.is_object() && root.is_empty())
+    let is_remark =
+        |member: Node<'_>| matches!(Role::of(member.key()), Role::Prose | Role::Annotation);
+    root.as_bool().is_some() || (root.is_object() && root.members().all(is_remark))
 }
 
 fn is_schema(root: Node<'_>) -> bool {
@@ -95,14 +97,21 @@ fn is_schema(root: Node<'_>) -> bool {
     }
     let fits = |member: Node<'_>| match (member.key(), Role::of(member.key())) {
         ("type", _) => Kinds::declared(member).is_some(),
-        (_, Role::Schemas) => member.items().all(|item| item.is_object() || is_blank(item)),
+        (_, Role::Schemas) => {
+            member.items().all(|item| item.is_object() || item.as_bool().is_some())
+        }
         ("$defs" | "definitions", _) | (_, Role::NamedSchemas) => member.is_object(),
         _ => true,
     };
-    // Other documents have such words too, so a schema without `$schema` must be mostly keywords.
+    // Other documents have a `type` or `items` too, so those count only if little else is there.
     let keywords = root.members().filter(|member| Role::of(member.key()).constrains());
     let libraries = root.members().filter(|member| matches!(member.key(), "$defs" | "definitions"));
     let known: Vec<_> = keywords.chain(libraries).collect();
     let foreign = root.members().filter(|member| Role::is_foreign(member.key())).count();
-    !known.is_empty() && known.len() >= foreign && known.into_iter().all(fits)
+    let is_telling = |member: &Node<'_>| {
+        matches!(member.key(), "properties" | "allOf" | "anyOf" | "oneOf" | "$ref" | "$defs")
+    };
+    !known.is_empty()
+        && (known.len() >= foreign || known.iter().any(is_telling))
+        && known.into_iter().all(fits)
 }

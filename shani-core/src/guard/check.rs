@@ -41,6 +41,14 @@ pub struct Check<'a> {
 #[doc(hidden)]
 pub trait SharedSource: VerdictSource {
     fn shared(&self) -> Box<dyn VerdictSource>;
+
+    /// A method, so that it looks through any references to the source.
+    fn as_shared_source(&self) -> &dyn SharedSource
+    where
+        Self: Sized,
+    {
+        self
+    }
 }
 
 impl<T: VerdictSource + Clone> SharedSource for T {

@@ -45,6 +45,8 @@ fn other_documents_are_unknown() {
         "<html>Bad gateway</html>",
         "{}",
         "null",
+        "title: Not Found",
+        "{items: [{id: 1}], page: 1, total: 1}",
         "[1, 2]",
         r#"{"error": "not found"}"#,
         r#"{"type": "about:blank", "title": "Not Found", "status": 404}"#,
@@ -74,6 +76,20 @@ fn errors_name_the_place() {
         error("openapi: 3.0.0\npaths: {/a: {get: {parameters: {a: 1}}}}")
             .ends_with("expected a list")
     );
+}
+
+#[test]
+fn errors_name_what_pasting_left_behind() {
+    assert!(error("```json\n{\"type\": \"string\"}\n```").contains("code fence"));
+    assert!(error("// v2\n{\n  \"type\": \"string\"\n}").contains("comments"));
+    assert!(error("title:\u{a0}a\ntype: string").contains("no-break space"));
+}
+
+#[test]
+fn a_keyword_that_is_not_understood_blocks_and_is_named() {
+    let verdict = judge("items: {type: string}", "items: {type: string.}");
+    let named = r#""type" has the value "string.", which is not understood"#;
+    assert!(verdict.should_block && verdict.findings.iter().any(|each| each.message == named));
 }
 
 #[test]

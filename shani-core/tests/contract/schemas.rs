@@ -20,6 +20,13 @@ fn types() {
 }
 
 #[test]
+fn a_container_with_no_type_is_still_expected_to_be_one() {
+    schema_change("{properties: {a: {}}}", "{type: array}", "TYPE_CHANGE", "TYPE_CHANGE");
+    schema_change("{items: {}}", "{type: string}", "TYPE_CHANGE", "TYPE_CHANGE");
+    schema_change("{items: {}}", "{type: array, items: {}}", "TYPE_CHANGE", "");
+}
+
+#[test]
 fn bounds() {
     tighter("{type: number}", "{type: number, minimum: 0}");
     tighter("{type: number, maximum: 5}", "{type: number, exclusiveMaximum: 5}");

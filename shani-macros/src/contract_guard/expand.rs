@@ -83,18 +83,20 @@ fn expand(options: &Options, function: &Function) -> Result<Expansion> {
     let strict = options.strict.as_ref().map_or_else(|| quote!(false), ToTokens::to_token_stream);
     let (operations, accepted) =
         (options.operations.iter().map(borrow), options.accepted.iter().map(borrow));
-    let [source, agent] =
-        [&options.source, &options.gate].map(|option| match option.as_ref().map(borrow) {
-            Some(value) => quote!(::core::option::Option::Some(#value)),
-            None => quote!(::core::option::Option::None),
-        });
+    let source =
+        options.source.as_ref().map(borrow).map(|source| quote!((#source).as_shared_source()));
+    let agent = options.gate.as_ref().map(|agent| borrow(agent).to_token_stream());
+    let [source, agent] = [source, agent].map(|option| match option {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    });
     let finish =
         if function.is_async() { quote!(finish().await) } else { quote!(finish_blocking()) };
     let checking = Ident::new("checking", Span::mixed_site());
     // The options' temporaries, such as a lock's guard, end before anything is awaited.
     let check = quote!({
         #[allow(unused_imports)]
-        use #private::AnyConstant as _;
+        use #private::{AnyConstant as _, SharedSource as _};
         let #checking = #private::Check {
             tool: #tool,
             strict: #strict,

@@ -5,6 +5,7 @@ use crate::contract::{
     Direction,
     document::Node,
     schema::{Kinds, Shape},
+    text,
 };
 
 impl<'a> Comparison<'_, 'a> {
@@ -48,7 +49,15 @@ impl<'a> Comparison<'_, 'a> {
                     (_, None) => "was removed",
                     _ => "changed",
                 };
-                let message = format!("{what} {verb}, and that cannot be shown to be safe");
+                let message =
+                    if wide.at.is_object() || wide.at.is_array() || wide.at.as_bool().is_some() {
+                        format!("{what} {verb}, and that cannot be shown to be safe")
+                    } else {
+                        format!(
+                            "{what} has the value {}, which is not understood",
+                            text::excerpt(&wide.at.json())
+                        )
+                    };
                 notes
                     .add(Pattern::UnprovenChange, at, message)
                     .detail(format!("{:?}", whole.versions()))

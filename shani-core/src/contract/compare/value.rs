@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Comparison, Notes, Pattern, Probe, Sides, annotation};
 use crate::contract::{
+    Direction,
     document::Node,
     schema::{End, Fit, Kinds, Num, Shape, Union},
     text,
@@ -28,6 +29,12 @@ impl<'a> Comparison<'_, 'a> {
             notes
                 .altered(Pattern::TypeChange, at.latest(), "type", kinds)
                 .probe(Probe::Kinds(lost));
+        }
+        if lost == Kinds::NONE
+            && let Some(meant) = abandoned_kind(sides)
+        {
+            let kinds = sides.with(sides.narrow.kinds, meant).map(|kinds| Some(kinds.to_string()));
+            notes.altered(Pattern::TypeChange, sides.narrow.at(), "type", kinds);
         }
         let untagged = self.discriminators(notes, sides);
 
@@ -118,6 +125,18 @@ fn lost_kinds(sides: Sides<&Union<'_>>) -> Kinds {
     let both_listed =
         sides.wide.kinds.meets(Kinds::NUMBER) && listed(sides.narrow) && listed(sides.wide);
     if both_listed { lost - Kinds::NUMBER } else { lost }
+}
+
+/// A received schema with fields or items but no `type` allows any type. Still, its caller reads an
+/// object or an array, and breaks if it can no longer be one.
+fn abandoned_kind(sides: Sides<&Union<'_>>) -> Option<Kinds> {
+    let meant =
+        |shape: &Rc<Shape<'_>>| shape.described_kind().filter(|_| shape.kinds == Kinds::ANY);
+    let mut kinds = sides.wide.main_shapes().map(meant);
+    let first = kinds.next()??;
+    let abandoned = !sides.narrow.is_empty() && !sides.narrow.kinds.meets(first);
+    (sides.direction == Direction::Received && abandoned && kinds.all(|each| each == Some(first)))
+        .then_some(first)
 }
 
 fn few_values(shape: &Shape<'_>, kinds: Kinds, wide: &Union<'_>) -> Option<Vec<Value>> {

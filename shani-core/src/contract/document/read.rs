@@ -43,12 +43,12 @@ impl Document {
         }
         self.text.reserve(text.len());
         if !text.trim_start().starts_with(['{', '[']) {
-            return self.add_yaml(text);
+            return self.add_yaml(text).map_err(|error| error + likely_cause(text));
         }
         self.add_json(text).or_else(|error| {
             // YAML's flow style starts the same way.
             let yaml = error.is_syntax().then(|| self.add_yaml(text).ok()).flatten();
-            yaml.ok_or_else(|| format!("invalid JSON: {error}"))
+            yaml.ok_or_else(|| format!("invalid JSON: {error}{}", likely_cause(text)))
         })
     }
 
@@ -123,6 +123,20 @@ impl Document {
         }
         self.text.push_str(text);
         Ok(Span { start: start as u32, end: self.text.len() as u32 })
+    }
+}
+
+/// What pasted text often carries, and a parser's message would not name.
+fn likely_cause(text: &str) -> &'static str {
+    let has_line = |start| text.lines().any(|line| line.trim_start().starts_with(start));
+    if text.trim_start().starts_with("```") {
+        "; remove the Markdown code fence around it"
+    } else if has_line("//") || has_line("/*") {
+        "; neither JSON nor YAML has `//` or `/*` comments"
+    } else if text.contains(":\u{a0}") {
+        "; a colon is followed by a no-break space"
+    } else {
+        ""
     }
 }
 

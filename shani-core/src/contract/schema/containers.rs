@@ -104,6 +104,12 @@ impl<'a> Shape<'a> {
             || self.field_patterns().iter().any(|pattern| reader.matches(pattern, "").is_none())
     }
 
+    /// The kind of container that its keywords describe.
+    pub fn described_kind(&self) -> Option<Kinds> {
+        let array = (!self.items.is_empty()).then_some(Kinds::ARRAY);
+        (!self.fields.is_empty()).then_some(Kinds::OBJECT).or(array)
+    }
+
     pub fn field_patterns(&self) -> BTreeSet<&'a str> {
         let all = self.members.iter().filter_map(|members| members.patterns);
         all.flat_map(Node::members).map(Node::key).collect()

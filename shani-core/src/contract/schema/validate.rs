@@ -100,6 +100,7 @@ impl<'a> Validator<'_, 'a> {
 
     fn one_shape(&self, shape: &Shape<'a>, value: &Value, depth: usize) -> Fit {
         if !self.reader.spend(1, shape.at) {
+            self.steps_left.set(0);
             return Fit::Maybe;
         }
         let kind = Kinds::of(value);
