@@ -1,0 +1,15 @@
+//! Graphs, their gates, trust and identity, through the public interface.
+
+mod compile;
+mod crashes;
+mod derive;
+mod durable;
+mod executor;
+mod gates;
+mod governed;
+mod identity;
+mod model;
+mod spans;
+mod support;
+mod tools;
+mod trust;
