@@ -1,0 +1,86 @@
+//! Where keys live, and changing a store's.
+
+use std::fs;
+
+use shani::{
+    Error,
+    audit::{Check, Log},
+    governed,
+};
+use shani_core::operator::rotate_key;
+
+use crate::support::*;
+
+#[governed(blast_radius = "significant")]
+fn log_in(password: &str) -> Result<(), Error> {
+    Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn keys_and_the_store_are_private_and_apart() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let home = Home::new(OPS);
+    let _gate = home.gate();
+    let mode = |path| fs::metadata(home.path.join(path)).unwrap().permissions().mode() & 0o777;
+    assert_eq!(["keys", ".shani"].map(mode), [0o700; 2]);
+    assert_eq!(["keys/gate.key", "keys/operator.key", ".shani/store.sqlite"].map(mode), [0o600; 3]);
+    assert_eq!(fs::read_to_string(home.store().join(".gitignore")).unwrap(), "*\n");
+    assert_says(home.builder().keys(home.store().join("keys")).build(), "inside the store");
+}
+
+#[test]
+fn a_store_refuses_another_gate_key() {
+    let home = Home::new(OPS);
+    drop(home.gate());
+    for words in ["SHANI_KEYS", "shani key rotate"] {
+        assert_says(home.builder().keys(home.path.join("other")).build(), words);
+    }
+}
+
+#[test]
+fn a_damaged_key_is_named_and_never_replaced() {
+    let home = Home::new(OPS);
+    drop(home.gate());
+    fs::write(home.path.join("keys/gate.key"), "oops").unwrap();
+    assert_says(home.builder().build(), "gate.key: it is not a shani key file");
+    assert_eq!(fs::read_to_string(home.path.join("keys/gate.key")).unwrap(), "oops");
+}
+
+#[test]
+fn a_rotation_keeps_records_approvals_and_other_stores() {
+    let (home, neighbour) = (Home::new(OPS), Home::new(OPS));
+    let open_neighbour = || neighbour.builder().keys(home.path.join("keys")).build().unwrap();
+    let (running, old) = (home.agent(), open_neighbour().public_key().unwrap());
+    home.operator().approve(pending(running.in_scope(|| log_in("hunter2"))), "").unwrap();
+
+    let rotation = rotate_key(home.site("keys")).unwrap();
+    assert!(rotation.endorsed && rotation.from == old && rotation.to != old);
+    assert_eq!(running.gate().public_key().unwrap(), rotation.to);
+    home.agent().in_scope(|| log_in("hunter2")).unwrap();
+    assert_eq!(open_neighbour().public_key().unwrap(), old);
+
+    home.log().verify().unwrap();
+    for key in [rotation.from, rotation.to] {
+        let check = Check { keys: vec![key], ..Check::default() };
+        Log::at(home.site("auditor")).verify_with(check).unwrap();
+    }
+}
+
+#[test]
+fn a_rotation_without_the_old_key_voids_approvals_and_wins_no_trust() {
+    let home = Home::new(OPS);
+    let running = home.agent();
+    let request = pending(running.in_scope(|| refund(&home, 1, 20)));
+    home.operator().approve(request, "").unwrap();
+
+    assert!(!rotate_key(home.site("new")).unwrap().endorsed);
+    assert_says(running.in_scope(|| refund(&home, 1, 20)), "SHANI_KEYS");
+    assert_says(home.log().verify(), "not a key held here");
+
+    let gate = home.builder().keys(home.path.join("new")).build().unwrap();
+    let agent = gate.agent("ops").unwrap().wait(std::time::Duration::ZERO);
+    assert_ne!(pending(agent.in_scope(|| refund(&home, 1, 20))), request);
+    gate.audit().verify().unwrap();
+}

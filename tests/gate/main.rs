@@ -1,0 +1,12 @@
+//! The six promises, through the attribute, on real stores and with real processes.
+
+mod approvals;
+mod authorizations;
+mod fail_closed;
+mod keys;
+mod oversight;
+mod processes;
+mod redaction;
+mod support;
+mod tampering;
+mod waiting;
