@@ -1,6 +1,6 @@
 //! The governed calls that a visit has begun, and what they mean for another attempt at it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use shani_core::{
@@ -34,7 +34,9 @@ pub(crate) struct Calls {
     begun: BTreeMap<usize, Call>,
     numbers: HashMap<DecisionId, usize>,
     /// The numbers of earlier attempts' calls that this one has neither replayed nor made again.
-    unaccounted: Vec<usize>,
+    unaccounted: BTreeSet<usize>,
+    /// For each of those, the calls that its body made.
+    inner: HashMap<usize, Vec<usize>>,
     /// The calls that this attempt has put to the gate.
     places: HashMap<Digest, Place>,
     counts: HashMap<(Option<usize>, String), usize>,
@@ -49,6 +51,12 @@ impl Calls {
     pub fn start_attempt(&mut self) {
         self.begun.values_mut().for_each(|call| call.is_new = false);
         self.unaccounted = self.begun.keys().copied().collect();
+        self.inner.clear();
+        for (&number, call) in &self.begun {
+            if let Some(outer) = call.place.within {
+                self.inner.entry(outer).or_default().push(number);
+            }
+        }
         self.places.clear();
         self.counts.clear();
     }
@@ -107,9 +115,11 @@ impl Calls {
         if let Some(result) = result.as_ref().filter(|_| is_same && replayable) {
             let recalled =
                 (Recall::Completed(result.clone().into()), within.is_none().then(|| ado.clone()));
-            let mut rest = std::mem::take(&mut self.unaccounted);
-            rest.retain(|&other| !self.lineage(other).any(|outer| outer == number));
-            self.unaccounted = rest;
+            let mut covered = vec![number];
+            while let Some(number) = covered.pop() {
+                self.unaccounted.remove(&number);
+                covered.extend(self.inner.remove(&number).unwrap_or_default());
+            }
             return recalled;
         }
         // It stays unaccounted for until it is authorized, so that asking twice gains nothing.
@@ -125,7 +135,9 @@ impl Calls {
     pub fn begin(&mut self, ado: &Ado) -> (usize, &Call) {
         let place = self.places.get(&ado.proposal_hash).copied().unwrap_or_default();
         let earlier = self.earlier(&ado.tool, ado.proposal_hash, place);
-        self.unaccounted.retain(|&number| Some(number) != earlier);
+        if let Some(earlier) = earlier {
+            self.unaccounted.remove(&earlier);
+        }
         let repeated = earlier.filter(|at| self.begun[at].ado.proposal_hash == ado.proposal_hash);
         let next = self.begun.last_key_value().map_or(0, |(last, _)| last + 1);
         let number = repeated.unwrap_or(next);

@@ -273,7 +273,9 @@ impl<S: State> Execution<S> {
     /// What all the branches know, with the visits of an unfinished step.
     pub fn overview(&self) -> Context {
         let mut whole = self.context(EXIT);
-        self.frontier.branches().for_each(|branch| whole.branch.merge(branch));
+        // A branch whose router failed is still in its context.
+        let in_hand = self.contexts.iter().map(|cx| &cx.branch);
+        self.frontier.branches().chain(in_hand).for_each(|branch| whole.branch.merge(branch));
         for (visit, cx) in self.visited.iter().zip(&self.contexts) {
             let record = visit.as_ref().map_or_else(|| cx.visit.record(), |at| at.record.clone());
             let mut branch = Branch::default();

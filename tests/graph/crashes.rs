@@ -6,6 +6,7 @@ use std::{
     io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -201,7 +202,7 @@ async fn two_hundred_kills_repeat_no_effect_unasked_and_lose_none() {
 
 #[tokio::test]
 async fn a_replayed_call_and_an_approved_one_each_run_once_across_a_kill() {
-    async fn node(folder: &PathBuf, _: &Trail) -> Result<TrailUpdate, Error> {
+    async fn node(folder: &Arc<Path>, _: &Trail) -> Result<TrailUpdate, Error> {
         let drained = reserve(folder, "drain").await?;
         let restarted = ship(folder, "restart").await;
         if env::var_os(FOLDER).is_some() {
@@ -210,7 +211,7 @@ async fn a_replayed_call_and_an_approved_one_each_run_once_across_a_kill() {
         }
         restarted.map(|()| TrailUpdate::default().visits([drained]))
     }
-    let app = |folder: &Path| single(with(folder.to_owned(), node)).compile().unwrap();
+    let app = |folder: &Path| single(with(Arc::from(folder), node)).compile().unwrap();
     if let Some(folder) = env::var_os(FOLDER) {
         see_through(&agent_in(folder.as_ref()), &app(folder.as_ref()), "run").await;
     }

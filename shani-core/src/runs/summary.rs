@@ -192,10 +192,13 @@ impl RunSummary {
             None => RunStatus::Interrupted,
         };
         self.step = head.step;
-        if !status.is_final() {
+        if head.stop.is_none() {
             let last = folder.keys(LOG, store)?.pop();
-            let last = last.and_then(|key| key.rsplit_once('/')?.1.parse().ok());
-            (self.step, self.waits) = (last.unwrap_or(head.step), folder.open_questions(store)?);
+            self.step =
+                last.and_then(|key| key.rsplit_once('/')?.1.parse().ok()).unwrap_or(head.step);
+        }
+        if !status.is_final() {
+            self.waits = folder.open_questions(store)?;
         }
         if let Some(stop) = head.stop {
             self.waits.extend(stop.waits.into_iter().filter(|wait| wait.question().is_none()));
