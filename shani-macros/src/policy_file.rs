@@ -72,9 +72,7 @@ fn workspace_root(package: &Path) -> Option<&Path> {
 pub fn load(path: &Path) -> Result<Arc<Policy>, PolicyError> {
     static POLICIES: Memo<Result<Arc<Policy>, PolicyError>> = Memo::new();
     POLICIES.get(path, policy::read(path)?, |text| {
-        // Named as rustc names source files: from its working folder, if it is below that.
-        let short = env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-        Policy::parse(text, &short.unwrap_or(path).display().to_string()).map(Arc::new)
+        Policy::parse(text, &policy::origin_of(path)).map(Arc::new)
     })
 }
 

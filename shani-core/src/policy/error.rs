@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{
     MAX_BYTES,
+    file::{MOVE_UP, TOP_LEVEL_KEYS},
     source::{Site, Source, hide_passwords},
 };
 
@@ -96,22 +97,59 @@ impl PolicyError {
     pub(super) fn toml(source: &Source, error: &toml::de::Error) -> Self {
         let site = source.site(error.span().unwrap_or_default());
         let message = hide_passwords(error.message().trim_end());
-        let (message, help) = reword(&message).unwrap_or((message, None));
+        let (message, help) = reword(&message).unwrap_or_else(|| (message, pasted(&site.text)));
         Diagnostic { message, help, site: Some(site) }.into()
     }
 }
 
-/// Puts serde's messages in a policy's terms. Serde gives the valid names only as part of its text.
+/// Puts serde's messages in a policy's terms. Serde gives their parts only as text.
 fn reword(message: &str) -> Option<(String, Option<String>)> {
     if let Some(key) = message.strip_prefix("missing field ") {
         return Some((format!("the key {key} is missing"), None));
     }
-    let (kind, rest) = [("key", "unknown field `"), ("value", "unknown variant `")]
-        .into_iter()
-        .find_map(|(kind, prefix)| Some((kind, message.strip_prefix(prefix)?)))?;
-    let (found, expected) = rest.rsplit_once("`, expected ")?;
+    let (problem, expected) = message.rsplit_once(", expected ")?;
     let names = expected.split('`').skip(1).step_by(2);
-    Some((format!("unknown {kind} `{}`", found.escape_debug()), Some(suggest(found, names))))
+    let after = |prefix| problem.strip_prefix(prefix).and_then(|it: &str| it.strip_suffix('`'));
+    if let Some(key) = after("unknown field `") {
+        let help = if TOP_LEVEL_KEYS.contains(&key) { MOVE_UP.into() } else { suggest(key, names) };
+        return Some((format!("unknown key `{}`", key.escape_debug()), Some(help)));
+    }
+    if let Some(value) = after("unknown variant `") {
+        let help = suggest(value, names);
+        return Some((format!("unknown value `{}`", value.escape_debug()), Some(help)));
+    }
+    let found =
+        problem.strip_prefix("invalid type: ").or(problem.strip_prefix("invalid value: "))?;
+    let (wanted, help) = match expected {
+        "u8" => ("a level from 0 to 4", None),
+        "u16" | "u64" | "usize" | "i64" => ("a whole number", None),
+        "f64" => ("a number", None),
+        "a string" => ("text in quotes", None),
+        "a sequence" if found == "map" => ("a list", Some("write a list's heading as [[name]]")),
+        "a sequence" => ("a list", Some("put it in [brackets]")),
+        _ if expected == "a map" || expected.starts_with("struct ") => ("a table", None),
+        _ => (expected, None),
+    };
+    let found = match found {
+        "sequence" => "a list",
+        "map" => "a table",
+        value => value,
+    };
+    Some((format!("expected {wanted}, found {found}"), help.map(Into::into)))
+}
+
+/// Names a character that web pages and word processors leave, and that looks like valid TOML.
+fn pasted(line: &str) -> Option<String> {
+    line.chars().find_map(|c| match c {
+        '\r' => Some("save the file with LF or CRLF line ends".into()),
+        '‘' | '’' | '“' | '”' => {
+            Some(format!("replace the curly quote {c} with a straight one"))
+        }
+        _ if !c.is_ascii() && (c.is_whitespace() || crate::text::is_hidden(c)) => {
+            Some(format!("the line holds the invisible character U+{:04X}", u32::from(c)))
+        }
+        _ => None,
+    })
 }
 
 /// The name that `found` is most likely a misspelling of.

@@ -15,6 +15,21 @@ use super::{
 };
 use crate::{declaration::Dsal, did::Did};
 
+/// The keys outside any table. Added at the end of a file, one would belong to the last table.
+pub(super) const TOP_LEVEL_KEYS: [&str; 10] = [
+    "approval_required_at_dsal",
+    "two_person_at_dsal",
+    "max_dsal",
+    "approval_timeout",
+    "wait",
+    "environment",
+    "production_targets",
+    "store",
+    "durability",
+    "gate_keys",
+];
+pub(super) const MOVE_UP: &str = "it is a top-level key, so move it above the first [table]";
+
 /// A shani policy: who may do what, and when a person must approve.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -41,9 +56,9 @@ pub(super) struct Sections {
     /// Gate public keys that `shani audit verify` trusts on hosts that lack the key.
     pub gate_keys: Vec<Did>,
     /// Decision types to add or change, each with its base level.
-    pub decision_types: BTreeMap<String, Dsal>,
+    pub decision_types: BTreeMap<String, At<Dsal>>,
     /// The agents that may call, by id.
-    pub agents: BTreeMap<String, AgentPolicy>,
+    pub agents: BTreeMap<String, At<AgentPolicy>>,
     /// The people who may approve, by name. With none, the local operator does.
     pub approvers: BTreeMap<String, Approver>,
     /// The sources whose evidence can offset a raise, by name.

@@ -37,6 +37,9 @@ impl Policy {
     /// Everything that looks wrong, given the tools that programs declare besides `[tools]`:
     /// tools that can never be authorized, absent arguments, and rules that can match no call.
     pub fn lint(&self, declared: &[ToolShape]) -> Vec<Diagnostic> {
+        if self.file.agents.is_empty() {
+            return vec![self.no_agent(None).diagnostic];
+        }
         let mut tools = declared.to_vec();
         tools.extend(self.tools().map(|tool| tool.shape()));
         let clashes = tools.iter().flat_map(|shape| match self.obstacle(shape) {

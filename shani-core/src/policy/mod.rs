@@ -96,9 +96,15 @@ const BUILT_IN_TYPES: [(&str, u8); 9] = [
     ("policy_update", 4),
 ];
 
+/// A policy file's name in messages: from the working folder if it is below that, as rustc has it.
+pub fn origin_of(path: &Path) -> String {
+    let short = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
+    short.unwrap_or(path).display().to_string()
+}
+
 /// Reads a policy file, refusing one past [`MAX_BYTES`].
 pub fn read(path: &Path) -> Result<String, PolicyError> {
-    let origin = path.display().to_string();
+    let origin = origin_of(path);
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -130,9 +136,10 @@ impl Policy {
         let file: Sections =
             toml::from_str(source.text()).map_err(|error| PolicyError::toml(&source, &error))?;
         let built_in = BUILT_IN_TYPES.map(|(name, level)| (name.into(), Dsal::saturating(level)));
+        let added = file.decision_types.iter().map(|(name, level)| (name.clone(), **level));
         let policy = Self {
             hash: Digest::of(&[source.text().as_bytes()]),
-            decision_types: built_in.into_iter().chain(file.decision_types.clone()).collect(),
+            decision_types: built_in.into_iter().chain(added).collect(),
             in_production: file.environment.as_ref().is_some_and(|it| production::is_named_in(it)),
             rule_index: ToolIndex::new(file.rules.iter().map(|rule| rule.selector())),
             limit_index: ToolIndex::new(file.limits.iter().map(|limit| limit.selector())),
@@ -180,7 +187,7 @@ impl Policy {
 
     /// What the policy grants an agent.
     pub fn agent(&self, id: &str) -> Option<&AgentPolicy> {
-        self.file.agents.get(id)
+        self.file.agents.get(id).map(|agent| &**agent)
     }
 
     /// The ids of all agents, sorted.

@@ -55,12 +55,13 @@ impl Policy {
         Some(nearest.map_or_else(|| self.no_agent(only), |(_, obstacle)| obstacle))
     }
 
-    fn no_agent(&self, wanted: Option<&str>) -> Obstacle {
+    pub(super) fn no_agent(&self, wanted: Option<&str>) -> Obstacle {
         let alike = wanted.and_then(|wanted| nearest(wanted, self.agent_ids()));
         let origin = self.origin();
-        let diagnostic = match (wanted, alike.and_then(|id| Some((id, self.agent(id)?)))) {
+        let diagnostic = match (wanted, alike.and_then(|id| Some((id, self.file.agents.get(id)?))))
+        {
             (Some(wanted), Some((id, agent))) => {
-                Diagnostic::new(self.site(&agent.granted_dsal), format!("unknown agent `{wanted}`"))
+                Diagnostic::new(self.site(agent), format!("unknown agent `{wanted}`"))
                     .help(format!("did you mean `{id}`?"))
             }
             (Some(wanted), None) => Diagnostic::new(None, format!("unknown agent `{wanted}`"))

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{Denial, DenialCode, Facts, ToolShape, expression::Expression, source::At};
+use super::{
+    Denial, DenialCode, Facts, Policy, Site, ToolShape, expression::Expression, source::At,
+};
 use crate::{
     canonical::Value,
     declaration::{BlastRadius, Declaration},
@@ -99,5 +101,12 @@ impl<'p> ToolPolicy<'p> {
                 Denial::new(DenialCode::InvalidArguments, reason)
             },
         )
+    }
+}
+
+impl Policy {
+    /// Where a tool is declared.
+    pub fn site_of(&self, tool: ToolPolicy<'_>) -> Site {
+        self.site(&tool.keys.blast_radius)
     }
 }

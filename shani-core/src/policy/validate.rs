@@ -5,6 +5,7 @@ use std::{collections::HashMap, ops::Range};
 use super::{
     Policy, PolicyError, Site, ToolPolicy,
     error::{Diagnostic, suggest},
+    file::{MOVE_UP, TOP_LEVEL_KEYS},
     rules::Selector,
     source::{At, hide_passwords},
 };
@@ -24,6 +25,11 @@ impl Policy {
 
     pub(super) fn validate(&self) -> Checked {
         let file = &self.file;
+        for (key, level) in
+            TOP_LEVEL_KEYS.iter().filter_map(|key| file.decision_types.get_key_value(*key))
+        {
+            self.reject(level.span(), format!("`{key}` is no decision type"), MOVE_UP)?;
+        }
         let allowed = file.agents.values().filter_map(|it| it.allowed_decision_types.as_deref());
         for name in allowed.flatten() {
             self.validate_type(name, name.span())?;
@@ -57,6 +63,9 @@ impl Policy {
     fn validate_selectors(&self) -> Checked {
         let mut names = HashMap::new();
         for Selector { kind, name, decision_type, when, .. } in self.selectors() {
+            if name.trim().is_empty() {
+                self.reject(name.span(), format!("this {kind} has no name"), "give it one")?;
+            }
             if let Some(first) = names.insert((kind, &***name), name) {
                 let help = format!("rename it or the one at line {}", self.site(first).line);
                 self.reject(name.span(), format!("a second {kind} is named `{}`", **name), &help)?;

@@ -1,4 +1,4 @@
-//! Past decisions: finding one in the log, and making them all again under another policy.
+//! Past decisions: finding one in the log, and making it again under another policy.
 
 use std::{fmt, ops::ControlFlow};
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     Error,
-    audit::{Entry, Event, Record},
+    audit::{Act, Entry, Event, Record},
     gate::Provenance,
     id::{DecisionId, RequestId},
     log::Log,
@@ -15,6 +15,7 @@ use crate::{
     policy::{Denial, DenialCode, Facts, Hidden, Oversight, Policy, Step},
     proposal::Recorded,
     store::Order,
+    trust::Scores,
 };
 
 /// What a policy makes of a call.
@@ -75,15 +76,32 @@ pub struct PastCall {
     verified: Vec<bool>,
     needed_person: bool,
     /// The call has an earlier record: its request.
-    is_sequel: bool,
+    pub(super) is_sequel: bool,
 }
 
-fn is_decision(entry: &Entry) -> bool {
+pub(super) fn is_decision(entry: &Entry) -> bool {
     matches!(entry.kind(), "authorized" | "denied" | "requested")
 }
 
+pub(super) fn may_change_trust(entry: &Entry) -> bool {
+    matches!(entry.kind(), "trust" | "trust_model" | "acted")
+}
+
+pub(super) fn follow_trust(scores: &mut Scores, Record { event, at, .. }: &Record) {
+    match event {
+        Event::TrustModel(model) => scores.configure(*model, *at),
+        Event::Trust(event) => scores.apply(event, *at),
+        Event::Acted(signed) => {
+            if let Act::Trust(event) = &signed.act {
+                scores.apply(event, *at);
+            }
+        }
+        _ => {}
+    }
+}
+
 impl PastCall {
-    fn of(id: u64, Record { event, at, .. }: Record) -> Result<Option<Self>, Error> {
+    pub(super) fn of(id: u64, Record { event, at, .. }: Record) -> Result<Option<Self>, Error> {
         let (mut decision_id, mut needed_person, mut opened) = (None, false, None);
         let (proposal, steps, verified, closed, verdict) = match event {
             Event::Authorized(it) => {
@@ -124,9 +142,17 @@ impl PastCall {
         }))
     }
 
-    /// What another policy makes of the call. Trust scores and the totals of limits are history
-    /// that a policy does not hold: the agent counts as trusted, and a limit as exceeded if it was.
-    pub fn verdict_under(&self, policy: &Policy) -> Verdict {
+    /// What another policy makes of the call, with the agent's trust score as it was then.
+    pub fn verdict_under(&self, policy: &Policy, log: &Log) -> Result<Verdict, Error> {
+        let mut scores = Scores::default();
+        log.records(1..=self.id, Order::OldestFirst, may_change_trust, |_, record| {
+            follow_trust(&mut scores, &record);
+            ControlFlow::Continue(())
+        })?;
+        Ok(self.judge(policy, &scores))
+    }
+
+    pub(super) fn judge(&self, policy: &Policy, scores: &Scores) -> Verdict {
         let Recorded { agent, user, declaration, target, evidence, arguments, .. } = &self.call;
         let verified = evidence.iter().enumerate().map(|(place, item)| {
             // Redaction strips a signature, which leaves only what the gate found at the time.
@@ -139,7 +165,7 @@ impl PastCall {
             target: target.as_deref(),
             evidence,
             verified: &verified.collect::<Vec<_>>(),
-            trust: Some(1.0),
+            trust: Some(scores.score(agent, self.at)),
             needs_person: self.needed_person,
             ..Facts::new(agent, declaration, arguments)
         };
@@ -150,11 +176,11 @@ impl PastCall {
         }
     }
 
-    /// False if a person, the kill switch or history stopped the call, whatever the policy said.
-    fn is_the_policys(&self) -> bool {
+    /// False if a person, the kill switch, a fault or a used-up limit stopped the call.
+    pub fn is_the_policys(&self) -> bool {
         use DenialCode::*;
         !matches!(&self.verdict, Verdict::Denied(denial)
-            if [Refused, Halted, LimitExceeded, LowTrust, InvalidPolicy, InvalidArguments].contains(&denial.code))
+            if [Refused, Halted, LimitExceeded, InvalidPolicy, InvalidArguments].contains(&denial.code))
     }
 }
 
@@ -190,59 +216,4 @@ pub fn find_call(log: &Log, id: &str) -> Result<PastCall, OperatorError> {
         Some(call) => Ok(call),
     }
     .map_err(OperatorError::NotFound)
-}
-
-/// A past call that a new policy would treat differently, or might.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The call, and what was decided then.
-    pub past: PastCall,
-    /// What the new policy makes of it.
-    pub now: Verdict,
-}
-
-/// How a replay went.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Tally {
-    /// Calls with the same answer.
-    pub unchanged: u64,
-    /// Calls with another answer.
-    pub changed: u64,
-    /// Calls whose answer depends on a redacted value.
-    pub unknown: u64,
-    /// Calls that something other than a policy's rules had stopped.
-    pub skipped: u64,
-}
-
-/// Judges each recorded call under `policy`, oldest first, holding one record at a time.
-pub fn replay(
-    log: &Log,
-    policy: &Policy,
-    mut report: impl FnMut(Change) -> ControlFlow<()>,
-) -> Result<Tally, Error> {
-    let (mut tally, mut fault) = (Tally::default(), Ok(()));
-    log.records(1..=u64::MAX, Order::OldestFirst, is_decision, |seq, record| {
-        match PastCall::of(seq, record) {
-            Err(error) => {
-                fault = Err(error);
-                return ControlFlow::Break(());
-            }
-            Ok(Some(past)) if past.is_sequel => {}
-            Ok(Some(past)) if past.is_the_policys() => {
-                let now = past.verdict_under(policy);
-                match now {
-                    _ if now.is_like(&past.verdict) => {
-                        tally.unchanged += 1;
-                        return ControlFlow::Continue(());
-                    }
-                    Verdict::Unknown { .. } => tally.unknown += 1,
-                    _ => tally.changed += 1,
-                }
-                return report(Change { past, now });
-            }
-            Ok(_) => tally.skipped += 1,
-        }
-        ControlFlow::Continue(())
-    })?;
-    fault.map(|()| tally)
 }

@@ -2,9 +2,11 @@
 
 mod catalog;
 mod history;
+mod replay;
 
 pub use self::{
     catalog::{DeclaredTool, declared_tools},
-    history::{Change, PastCall, Tally, Verdict, find_call, replay},
+    history::{PastCall, Verdict, find_call},
+    replay::{Change, Tally, replay},
 };
 pub(crate) use catalog::{publish_linked, warn_of_clashes};

@@ -14,7 +14,7 @@ fn an_empty_policy_has_the_documented_defaults_and_no_agent() {
     assert_eq!(policy.approval_timeout(), Duration::from_secs(1800));
     assert_eq!((policy.wait(), policy.store()), (None, ".shani"));
     assert_eq!(policy.durability(), Durability::Disk);
-    assert_eq!(policy.agent_ids().count(), 0);
+    assert_eq!(policy.lint(&[])[0].message, "shani.toml lists no agent");
 }
 
 #[test]
@@ -37,6 +37,13 @@ fn mistakes_are_named_with_their_line_and_the_fix() {
             "[agents.a]\ngranted_dsal = 1\nallowed_decision_types = [\n'remediaton']",
             "4: unknown decision type `remediaton`; did you mean `remediation`?",
         ),
+        ("max_dsal = '3'", "1: expected a level from 0 to 4, found string \"3\""),
+        ("max_dsal = -1", "1: expected a level from 0 to 4, found integer `-1`"),
+        ("wait = 20", "1: expected text in quotes, found integer `20`"),
+        ("[rules]\nname = 'r'", "1: expected a list, found a table; write a list's heading as"),
+        ("[agents.a]\nwait = '1s'", "2: unknown key `wait`; it is a top-level key, so move it"),
+        ("[decision_types]\nmax_dsal = 2", "2: `max_dsal` is no decision type; it is a top-level"),
+        ("[[rules]]\nname = ''\ndeny = 'no'", "2: this rule has no name"),
         (rule, "2: rule `r` does nothing"),
         (&format!("{rule}deny = ''"), "3: `deny` is empty"),
         (&format!("{rule}waive = ['prod']"), "3: unknown value `prod`; did you mean `production`?"),
@@ -55,6 +62,13 @@ fn mistakes_are_named_with_their_line_and_the_fix() {
         let error = error(text);
         assert!(error.starts_with(&format!("shani.toml:{expected}")), "{text}\n=> {error}");
     }
+}
+
+#[test]
+fn characters_that_came_with_pasted_text_are_named() {
+    assert!(error("wait =\u{a0}'1s'").ends_with("the invisible character U+00A0"));
+    assert!(error("wait = “1s”").ends_with("replace the curly quote “ with a straight one"));
+    assert!(error("wait = '1s'\rmax_dsal = 1").ends_with("LF or CRLF line ends"));
 }
 
 #[test]
