@@ -85,9 +85,8 @@ impl Function {
     pub fn contained_body(&self) -> TokenStream {
         let hint = self.output.annotation.as_ref();
         let captures = self.captures();
-        let mut block = TokenStream::new();
         if self.is_async() {
-            self.brace.surround(&mut block, |block| self.body.to_tokens(block));
+            let block = self.scoped(&self.body);
             // A return that is never taken gives `?` and coercions the type to aim for.
             let hint = hint.map(|ty| {
                 quote! {
@@ -99,11 +98,20 @@ impl Function {
             return quote!(async move { #hint #captures #block });
         }
         let (location, body) = body::keep_caller(&self.attrs, &self.body);
-        self.brace.surround(&mut block, |block| body.to_tokens(block));
+        let block = self.scoped(&body);
         let hint = hint.map(|ty| quote!(-> #ty));
         // What a pattern leaves unbound cannot be moved in, and must not outlive earlier parameters.
         let capture = self.sig.inputs.iter().all(parameters::is_plain).then(|| quote!(move));
         quote!({ #location #capture || #hint { #captures #block } })
+    }
+
+    /// The user's statements in a scope of their own, where their imports cannot reach our names.
+    fn scoped(&self, statements: &TokenStream) -> TokenStream {
+        let mut block = TokenStream::new();
+        // Without the item, `unused_braces` would fire on a body of one line.
+        self.brace
+            .surround(&mut block, |block| block.extend(quote!(const _: () = (); #statements)));
+        block
     }
 
     /// Mentions parameters last to first, so that a moved body drops them as the function would.
