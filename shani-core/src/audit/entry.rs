@@ -59,6 +59,11 @@ impl Entry {
         rest.split_once('"').map_or("", |(kind, _)| kind)
     }
 
+    /// Whether this is the entry that was linked after `previous`.
+    pub(crate) fn follows(&self, previous: &Self) -> bool {
+        self.hash == Self::link(&previous.hash, previous.seal.as_ref(), self.seq, &self.body)
+    }
+
     pub(super) fn link(previous: &Digest, its_seal: Option<&Seal>, seq: u64, body: &str) -> Digest {
         let (signer, signature) =
             its_seal.map_or(([0; 32], [0; 64]), |seal| (seal.signer.0, seal.signature.0));

@@ -136,7 +136,6 @@ impl Gate {
             local_operator: keys.operator()?.did(),
             office: approvals.office,
             signals,
-            recorded: Default::default(),
             unwritten: Default::default(),
             wait: script.as_ref().map(|_| policy.wait().unwrap_or(Duration::ZERO)),
             script,

@@ -59,8 +59,6 @@ struct Inner {
     couriers: Couriers,
     digest_key: DigestKey,
     local_operator: Did,
-    /// The policy that this gate last recorded.
-    recorded: Mutex<Option<Digest>>,
     /// Outcomes that the store would not take, to be tried again.
     unwritten: Arc<Mutex<Vec<Unwritten>>>,
     /// Overrides the policy's `wait`.
@@ -77,10 +75,16 @@ struct Signals {
     waiters: Arc<Waiters>,
     board: Arc<Board>,
     subscribers: Arc<Subscribers>,
+    /// The policy that this gate last recorded.
+    recorded: Mutex<Option<Digest>>,
 }
 
 impl Listener for Signals {
     fn hear(&self, record: Option<&Record>, state: &State) {
+        if record.is_none() {
+            // The commit that was to record it may have failed.
+            *self.recorded.lock() = None;
+        }
         self.waiters.hear(record);
         self.board.hear(record, state);
         record.into_iter().for_each(|record| self.subscribers.publish(record));
@@ -174,7 +178,9 @@ impl Gate {
         let Ok(policy) = self.policy() else { return };
         let (policy_hash, on_record) = (policy.hash(), txn.state().policy_hash);
         // Replicas may differ during a rollout, so each records only its own changes.
-        if self.0.recorded.lock().replace(policy_hash) == Some(policy_hash) && on_record.is_some() {
+        if self.0.signals.recorded.lock().replace(policy_hash) == Some(policy_hash)
+            && on_record.is_some()
+        {
             return;
         }
         self.0.signals.waiters.wake_all();

@@ -32,7 +32,7 @@ pub(super) fn start(gate: &Gate) -> Result<(), Error> {
 
 fn watch(gate: &Weak<Inner>) {
     let mut is_failing = false;
-    let mut reviewed = gate.upgrade().and_then(|gate| *gate.recorded.lock());
+    let mut reviewed = gate.upgrade().and_then(|gate| *gate.signals.recorded.lock());
     for tick in (0..TICKS_PER_SECOND).cycle() {
         thread::sleep(TICK);
         let Some(gate) = gate.upgrade().map(Gate) else { return };
@@ -77,7 +77,7 @@ fn follow_policy(gate: &Gate, reviewed: &mut Option<Digest>) {
         }
     }
     gate.0.couriers.follow_policy();
-    if *gate.0.recorded.lock() != Some(policy.hash()) {
+    if *gate.0.signals.recorded.lock() != Some(policy.hash()) {
         let recording = gate.clone();
         drop(gate.ledger().submit(move |txn| recording.record_policy(txn)));
     }

@@ -55,6 +55,8 @@ pub(super) struct Book {
     kept: KeptHead,
     /// Absent while the store is empty, and after any failure, so that doubt means reloading.
     view: Option<View>,
+    /// Where the last view ended. It outlives a failure, so that nothing since goes unnoticed.
+    seen: Option<Head>,
     /// The store's gate key, and the key that this process writes with.
     signer: Option<(Did, KeyPair)>,
     /// The kept head that the view is known to account for.
@@ -75,8 +77,8 @@ impl Book {
             store.attend(session)?;
         }
         let kept = KeptHead::new(&setup.keys, &setup.location);
-        let (view, signer, accounted, unsynced, gap) = Default::default();
-        Ok(Self { setup, session, store, kept, view, signer, accounted, unsynced, gap })
+        let (view, seen, signer, accounted, unsynced, gap) = Default::default();
+        Ok(Self { setup, session, store, kept, view, seen, signer, accounted, unsynced, gap })
     }
 
     pub fn gap(&self) -> Option<Head> {
@@ -170,8 +172,7 @@ impl Book {
             self.store.commit(&writes)?;
         }
         let head = *view.chain.head();
-        self.view = Some(view);
-        news.iter().for_each(|record| self.tell(Some(record)));
+        self.adopt(view, &news);
         if !writes.entries.is_empty() {
             self.unsynced = Some(head);
             if must_sync {
@@ -238,8 +239,7 @@ impl Book {
             }
             self.accounted = Some(kept);
         }
-        self.view = Some(view);
-        news.iter().for_each(|record| self.tell(Some(record)));
+        self.adopt(view, &news);
         Ok(true)
     }
 
@@ -277,6 +277,13 @@ impl Book {
             )));
         }
         self.gap = None;
+        if let Some(seen) = self.seen
+            && !accounts_for(&view.chain, &seen, &mut self.store)?
+        {
+            // Kept, so that `shani audit accept` on this host finds the same gap.
+            self.kept.advance(&seen)?;
+            self.gap = Some(seen);
+        }
         for kept in [here, own].into_iter().flatten() {
             if !accounts_for(&view.chain, &kept, &mut self.store)? {
                 self.gap = Some(kept);
@@ -285,10 +292,20 @@ impl Book {
         match self.gap.filter(|_| self.setup.role != Role::Acceptor) {
             Some(kept) => Err(self.refusal(super::lacks(&kept, Some(view.chain.head())))),
             None => {
-                (self.view, self.accounted) = (Some(view), own);
+                let missed = match self.seen.filter(|_| self.setup.listener.is_some()) {
+                    Some(seen) => view.news_since(&seen, &mut self.store)?,
+                    None => Vec::new(),
+                };
+                self.accounted = own;
+                self.adopt(view, &missed);
                 Ok(())
             }
         }
+    }
+
+    fn adopt(&mut self, view: View, news: &[Record]) {
+        (self.seen, self.view) = (Some(*view.chain.head()), Some(view));
+        news.iter().for_each(|record| self.tell(Some(record)));
     }
 
     fn tell(&self, record: Option<&Record>) {

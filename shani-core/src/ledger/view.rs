@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
+use super::txn::is_news;
 use crate::{
-    audit::{Broken, Chain, Entry, Record, Seal, Trust},
+    audit::{Broken, Chain, Entry, Head, Record, Seal, Trust},
     did::{Did, Signature},
     digest::Digest,
     identity::KeyPair,
@@ -90,6 +91,22 @@ impl View {
             self.state.prune(record.at);
         }
         Ok(record)
+    }
+
+    /// The news after `seen`, if the store's entries lead from there to this view's head.
+    pub fn news_since(
+        &self,
+        seen: &Head,
+        store: &mut Box<dyn Store>,
+    ) -> Result<Vec<Record>, StoreError> {
+        let (head, mut news) = (self.chain.head(), Vec::new());
+        let mut last = store.entry(seen.seq)?.filter(|entry| entry.hash == seen.hash);
+        store.entries(seen.seq + 1..=head.seq, Order::OldestFirst, &mut |entry| {
+            news.extend(entry.record().ok().filter(is_news));
+            last = last.take().filter(|last| entry.follows(last)).map(|_| entry);
+            if last.is_some() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok(if last.is_some_and(|last| last.hash == head.hash) { news } else { Vec::new() })
     }
 
     /// Adds a snapshot to a sealed commit, so seldom that its cost per record is constant.
