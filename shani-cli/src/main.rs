@@ -7,7 +7,10 @@ mod output;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+use clap::{
+    CommandFactory, FromArgMatches, Parser,
+    error::{ContextValue, ErrorKind},
+};
 use shani_core::{Error, operator::OperatorError, text::Plain};
 
 use crate::{
@@ -36,7 +39,7 @@ struct Cli {
 
 impl Cli {
     fn from_arguments() -> Result<Self, clap::Error> {
-        let matches = Self::command().try_get_matches()?;
+        let matches = Self::command().try_get_matches().map_err(without_urls)?;
         let cli = Self::from_arg_matches(&matches)?;
         if cli.context.format == Format::Markdown && matches.subcommand_name() != Some("diff") {
             let message = "only `shani diff` writes markdown: use `--format text` or `json`";
@@ -44,6 +47,15 @@ impl Cli {
         }
         Ok(cli)
     }
+}
+
+/// A usage error quotes the argument at fault, and a store's URL may hold a password.
+fn without_urls(mut error: clap::Error) -> clap::Error {
+    let quotes_url = |(_, value): &(_, &ContextValue)| value.to_string().contains("://");
+    for kind in error.context().filter(quotes_url).map(|(kind, _)| kind).collect::<Vec<_>>() {
+        error.insert(kind, ContextValue::String("<URL>".into()));
+    }
+    error
 }
 
 fn main() -> ExitCode {

@@ -11,6 +11,7 @@ mod mcp;
 mod note;
 mod requests;
 mod sessions;
+mod store;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -43,6 +44,8 @@ pub enum Command {
     Revoke(grants::Revoke),
     #[command(subcommand)]
     Audit(audit::Audit),
+    #[command(subcommand)]
+    Store(store::Store),
     Completions(completions::Completions),
     Mcp(mcp::Mcp),
 }
@@ -66,6 +69,7 @@ impl Command {
             Self::Grants(command) => command.run(context),
             Self::Revoke(command) => command.run(context),
             Self::Audit(command) => command.run(context),
+            Self::Store(command) => command.run(context),
             Self::Completions(command) => command.run(),
         }
     }
