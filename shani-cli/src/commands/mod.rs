@@ -3,6 +3,7 @@
 mod advance;
 mod audit;
 mod completions;
+mod diff;
 mod grants;
 mod halt;
 mod init;
@@ -46,6 +47,7 @@ pub enum Command {
     Audit(audit::Audit),
     #[command(subcommand)]
     Store(store::Store),
+    Diff(diff::Diff),
     Completions(completions::Completions),
     Mcp(mcp::Mcp),
 }
@@ -70,6 +72,7 @@ impl Command {
             Self::Revoke(command) => command.run(context),
             Self::Audit(command) => command.run(context),
             Self::Store(command) => command.run(context),
+            Self::Diff(command) => command.run(context),
             Self::Completions(command) => command.run(),
         }
     }
