@@ -1,0 +1,150 @@
+//! Governed calls per second on PostgreSQL, from 1, 4 and 16 processes, beside `pgbench` making
+//! one commit per call on the same server.
+//!
+//! `SHANI_BENCH_POSTGRES=postgres://… cargo bench --features postgres --bench fleet`
+//!
+//! It makes and drops the schema `shani_bench`, and needs `psql` and `pgbench` on `PATH`.
+
+use std::{
+    env, fs,
+    io::{BufRead, BufReader, Write, stdin},
+    path::Path,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use shani::{Gate, governed};
+
+const CALLERS: u32 = 256;
+const TIME: Duration = Duration::from_secs(3);
+const ROUNDS: usize = 3;
+const CHILD: &str = "SHANI_BENCH_CALLERS";
+const SCHEMA: &str = "shani_bench";
+
+#[governed(blast_radius = "isolated", target = host)]
+async fn drain(host: &str, attempt: u64) -> Result<(), shani::Error> {
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    if let Ok(callers) = env::var(CHILD) {
+        return call(callers.parse()?);
+    }
+    let url = env::var("SHANI_BENCH_POSTGRES").context("set SHANI_BENCH_POSTGRES to a URL")?;
+    let folder = tempfile::tempdir()?;
+    let store = format!("{url}{}schema={SCHEMA}", if url.contains('?') { '&' } else { '?' });
+    fs::write(
+        folder.path().join("shani.toml"),
+        format!("store = {store:?}\nagents.bench.granted_dsal = 0"),
+    )?;
+    sql(&url, &format!("CREATE SCHEMA {SCHEMA}"))?;
+    let measured = measure(&url, folder.path());
+    sql(&url, &format!("DROP SCHEMA {SCHEMA} CASCADE")).and(measured)
+}
+
+fn measure(url: &str, folder: &Path) -> Result<()> {
+    let cases = [(1, 1), (1, CALLERS), (4, CALLERS), (16, CALLERS)];
+    let mut best = [0.0_f64; 4];
+    let (mut in_turn, mut unordered) = (0.0_f64, 0.0_f64);
+    // In rounds, so that a machine whose speed drifts favours no case.
+    for _ in 0..ROUNDS {
+        for ((processes, callers), best) in cases.into_iter().zip(&mut best) {
+            *best = best.max(fleet(folder, processes, callers)?);
+        }
+        in_turn = in_turn.max(floor(url, folder, 1)?);
+        unordered = unordered.max(floor(url, folder, 16)?);
+    }
+    println!("one commit per call, in turn as a chain needs {in_turn:9.0} calls/s");
+    println!("one commit per call, 16 clients and no chain  {unordered:9.0} calls/s");
+    for ((processes, callers), rate) in cases.into_iter().zip(best) {
+        let (ratio, to_unordered) = (rate / in_turn, rate / unordered);
+        println!(
+            "shani, {callers:3} callers in {processes:2} processes            {rate:9.0} calls/s  \
+             {ratio:.2}x and {to_unordered:.2}x"
+        );
+    }
+    let size = format!(
+        "SELECT 2 * pg_total_relation_size('{SCHEMA}.entries') / count(*) FROM {SCHEMA}.entries"
+    );
+    println!("{} bytes stored per call", sql(url, &size)?.trim());
+    Ok(())
+}
+
+fn fleet(folder: &Path, processes: u32, callers: u32) -> Result<f64> {
+    let mut command = Command::new(env::current_exe()?);
+    command.env(CHILD, (callers / processes).to_string()).env("SHANI_KEYS", folder.join("keys"));
+    command
+        .env_remove("SHANI_STORE")
+        .current_dir(folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
+    let mut children = Vec::new();
+    for _ in 0..processes {
+        let mut child = command.spawn()?;
+        let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
+        lines.next().context("a process could not open the gate")??;
+        children.push((child, lines));
+    }
+    let started = Instant::now();
+    children.iter_mut().for_each(|(child, _)| drop(child.stdin.take()));
+    let mut calls = 0.0;
+    for (_, lines) in &mut children {
+        calls += lines.next().context("a call failed")??.parse::<f64>()?;
+    }
+    let rate = calls / started.elapsed().as_secs_f64();
+    children.iter_mut().try_for_each(|(child, _)| child.wait().map(drop))?;
+    Ok(rate)
+}
+
+/// Says that it is ready, waits for its input to close, and then says how many calls it made.
+fn call(callers: u64) -> Result<()> {
+    Gate::open("shani.toml")?.install("bench")?;
+    println!("ready");
+    stdin().read_line(&mut String::new())?;
+    let until = Instant::now() + TIME;
+    let caller = move |id| async move {
+        let (host, mut calls) = (format!("web-{id}"), 0);
+        while Instant::now() < until {
+            drain(&host, calls).await?;
+            calls += 1;
+        }
+        anyhow::Ok(calls)
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    let tasks: Vec<_> = (0..callers).map(|id| runtime.spawn(caller(id))).collect();
+    let calls = tasks.into_iter().map(|task| runtime.block_on(task)?).sum::<Result<u64>>()?;
+    Ok(writeln!(std::io::stdout(), "{calls}")?)
+}
+
+/// One bare insert of a real authorization per call: no lock, no signature and no outcome.
+fn floor(url: &str, folder: &Path, clients: u32) -> Result<f64> {
+    let sample = format!(
+        "SELECT quote_literal(body) FROM {SCHEMA}.entries WHERE body LIKE '%authorized%' LIMIT 1"
+    );
+    // pgbench takes a colon for the start of a variable.
+    let body = sql(url, &sample)?.replace(':', "=");
+    sql(
+        url,
+        &format!(
+            "CREATE TABLE IF NOT EXISTS {SCHEMA}.floor (seq bigserial PRIMARY KEY, body text)"
+        ),
+    )?;
+    let script = folder.join("floor.sql");
+    fs::write(&script, format!("INSERT INTO {SCHEMA}.floor (body) VALUES ({})", body.trim()))?;
+    let options = format!("-n -M prepared -c {clients} -T {}", TIME.as_secs());
+    let report =
+        output(Command::new("pgbench").args(options.split(' ')).arg("-f").arg(script).arg(url))?;
+    let rate = report.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next());
+    Ok(rate.context("pgbench gave no rate")?.parse()?)
+}
+
+fn sql(url: &str, statement: &str) -> Result<String> {
+    output(Command::new("psql").args(["-XqAt", "-c", statement, url]))
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
