@@ -1,0 +1,223 @@
+//! The console over plain HTTP: who gets in, and what its pages and actions do.
+
+use shani::{RequestId, approval::RequestStatus, audit::Status};
+
+use super::fixtures::{HOSTILE, PASSWORD, Served, ask, client, logged, pay_back, status_and_text};
+use crate::support::{Project, eventually};
+
+const PAGES: [&str; 6] = ["requests", "sessions", "controls", "runs", "trust", "audit"];
+
+struct Console {
+    link: String,
+    origin: String,
+    folder: String,
+    cookie: String,
+    _process: Served,
+}
+
+impl Console {
+    fn sign_in(project: &Project) -> Self {
+        let (_process, started) = Served::shani(project, "console", &[]);
+        let link = started["url"].as_str().unwrap().to_owned();
+        let origin = link.split_once("/sign-in").unwrap().0.to_owned();
+        let response = client().get(&link).call().unwrap();
+        let header = |name| response.headers()[name].to_str().unwrap();
+        let folder = header("location").strip_suffix("/requests").unwrap();
+        let (cookie, terms) = header("set-cookie").split_once("; ").unwrap();
+        assert_eq!(terms, format!("Path={folder}; HttpOnly; SameSite=Strict"));
+        Self { folder: format!("{origin}{folder}"), cookie: cookie.into(), link, origin, _process }
+    }
+
+    fn get(&self, page: &str) -> (u16, String) {
+        let get = client().get(format!("{}/{page}", self.folder));
+        status_and_text(get.header("cookie", &self.cookie).call())
+    }
+
+    #[track_caller]
+    fn page(&self, page: &str) -> String {
+        let (status, html) = self.get(page);
+        assert_eq!(status, 200, "{html}");
+        html
+    }
+
+    fn post(&self, action: &str, form: &[(&str, &str)]) -> (u16, String) {
+        self.post_with(&[("cookie", &self.cookie), ("origin", &self.origin)], action, form)
+    }
+
+    fn post_with(
+        &self,
+        headers: &[(&str, &str)],
+        action: &str,
+        form: &[(&str, &str)],
+    ) -> (u16, String) {
+        let post = client().post(format!("{}/{action}", self.folder));
+        let post = headers.iter().fold(post, |post, (name, value)| post.header(*name, *value));
+        status_and_text(post.send_form(form.iter().copied()))
+    }
+}
+
+/// The value of the first input with this name, as it stands in the page.
+fn input<'a>(html: &'a str, name: &str) -> &'a str {
+    let rest = html.split_once(&format!(r#"name="{name}" value=""#)).unwrap().1;
+    rest.split_once('"').unwrap().0
+}
+
+fn rows(html: &str) -> Vec<&str> {
+    html.split(r#"<li id="row-"#).skip(1).map(|rest| rest.split_once('"').unwrap().0).collect()
+}
+
+#[test]
+fn every_page_works_before_there_is_a_store() {
+    let project = Project::new();
+    let console = Console::sign_in(&project);
+    assert!(PAGES.iter().all(|page| rows(&console.page(page)).len() <= 1));
+    assert!(console.page("requests?id=3f9a").contains("there is no open or recent request"));
+    assert_eq!(console.get("record?seq=1").0, 404);
+    assert_eq!(console.get("audit?status=MAYBE").0, 409);
+    console.page(&format!("sessions?page={}", usize::MAX));
+    console.page(&format!("audit?from={}", u64::MAX));
+}
+
+#[test]
+fn strangers_other_sites_and_other_hosts_are_refused() {
+    let project = Project::new();
+    let (agent, console) = (project.agent(), Console::sign_in(&project));
+    let id = ask(&agent, "ada", 20).to_string();
+    let page = console.page("requests");
+    let form = [("id", &*id), ("seen", input(&page, "seen")), ("note", "")];
+    let (cookie, origin) = (("cookie", &*console.cookie), ("origin", &*console.origin));
+    let token = console.link.split_once('=').unwrap().1;
+
+    let cases: [(u16, &[(&str, &str)]); 8] = [
+        (401, &[origin]),
+        (401, &[origin, ("cookie", "shani_console=")]),
+        (401, &[origin, ("cookie", &format!("shani_console={token}"))]),
+        (403, &[cookie]),
+        (403, &[cookie, ("origin", "null")]),
+        (403, &[cookie, ("origin", "http://127.0.0.1:1")]),
+        (403, &[cookie, origin, ("sec-fetch-site", "same-site")]),
+        (403, &[cookie, ("origin", "http://rebound.invalid"), ("host", "rebound.invalid")]),
+    ];
+    for (status, headers) in cases {
+        assert_eq!(console.post_with(headers, "approve", &form).0, status, "{headers:?}");
+    }
+    let (own, folder) = (&console.origin, &console.folder);
+    let pages = PAGES.map(|page| format!("{folder}/{page}"));
+    let others = [format!("{own}/"), format!("{own}/sign-in"), format!("{own}/sign-in?token=")];
+    for url in pages.iter().chain(&others) {
+        assert_eq!(status_and_text(client().get(url).call()).0, 401, "{url}");
+    }
+    let rebound = client().get(&console.link).header("host", "localhost.rebound.invalid");
+    assert_eq!(status_and_text(rebound.call()).0, 403);
+    assert_eq!(console.get(&format!("approve?id={id}")).0, 405);
+    assert_eq!(agent.gate().approvals().get(&id).unwrap().status, RequestStatus::Pending);
+
+    assert_eq!(console.post("approve", &form), (200, "Approved pay_back on ada.".into()));
+    assert_eq!(pay_back(&agent, "ada", 20).unwrap(), 20);
+}
+
+#[test]
+fn an_agents_text_is_inert_on_every_page() {
+    let project = Project::new();
+    let (agent, console) = (project.agent(), Console::sign_in(&project));
+    let id = ask(&agent, HOSTILE, 20);
+    agent.gate().trust().record_failure("<img src=x>", 0.1).unwrap();
+    console.post("halt", &[("agent", HOSTILE), ("tool", ""), ("note", HOSTILE)]);
+    let record = format!("record?seq={}", logged(agent.gate(), Status::Requested).id);
+    for page in PAGES.into_iter().chain([&*record, "audit?q=%3Cimg+src%3Dx", "requests?q=%22%3E"]) {
+        let html = console.page(page);
+        let is_raw = ["<img src=x", "\x1b", "\u{202e}", PASSWORD].map(|raw| html.contains(raw));
+        assert_eq!(is_raw, [false; 4], "{page}");
+    }
+    let page = console.page(&format!("requests?id={id}"));
+    assert_eq!(input(&page, "target"), "", "a grant is not offered an agent's wildcards");
+
+    let halt = console.page("controls");
+    assert_eq!(console.post("lift", &[("id", rows(&halt)[0])]).0, 200);
+    assert!(rows(&console.page("controls")).is_empty());
+}
+
+#[test]
+fn an_amendment_changes_only_what_was_edited() {
+    let project = Project::new();
+    let (agent, console) = (project.agent(), Console::sign_in(&project));
+    let id = ask(&agent, "007", 20).to_string();
+    let amend = |amount, customer| {
+        let fields = [("field-0", amount), ("field-1", customer)];
+        console.post("amend", &[[("id", &*id), ("note", "")], fields].concat())
+    };
+    assert_eq!(amend("20", "007"), (409, "the amendment changes nothing".into()));
+    assert!(amend("ten", "007").1.starts_with("`amount`: invalid JSON"));
+    assert_eq!(amend("20", "008").0, 200);
+    assert_eq!(pay_back(&agent, "008", 20).unwrap(), 20);
+}
+
+#[test]
+fn a_grant_lets_calls_through_until_it_is_revoked() {
+    let project = Project::new();
+    let (agent, console) = (project.agent(), Console::sign_in(&project));
+    ask(&agent, "ada", 20);
+    let page = console.page("requests");
+    let grant = &page[page.find(r#"action="grant""#).unwrap()..];
+    let form = ["tool", "agent", "target", "duration"].map(|name| (name, input(grant, name)));
+    assert_eq!(console.post("grant", &[&form[..], &[("uses", "5"), ("note", "")]].concat()).0, 200);
+    assert_eq!(pay_back(&agent, "ada", 20).unwrap(), 20);
+    ask(&agent, "bo", 20);
+
+    let controls = console.page("controls");
+    assert!(controls.contains("4 left"));
+    assert_eq!(console.post("revoke", &[("id", rows(&controls)[0])]).0, 200);
+    ask(&agent, "ada", 30);
+}
+
+#[test]
+fn requests_and_records_are_paged_and_searched() {
+    let project = Project::new();
+    let (agent, console) = (project.agent(), Console::sign_in(&project));
+    let ids: Vec<RequestId> = (0..120).map(|n| ask(&agent, &format!("Zoë \"{n}\""), n)).collect();
+    let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+    assert_eq!(rows(&console.page("requests?page=2")), ids[100..]);
+    assert_eq!(rows(&console.page("requests?q=ZO%C3%8B+%2277%22")), [&ids[77]]);
+
+    let follow = |first: &str| {
+        let (mut found, mut next) = (Vec::new(), Some(first.to_owned()));
+        while let Some(page) = next.map(|query| console.page(&format!("audit{query}"))) {
+            found.extend(rows(&page).iter().map(|seq| seq.parse::<u64>().unwrap()));
+            let link = page.split_once(r#"rel="next" data-key="]" href=""#);
+            next = link.map(|(_, rest)| rest.split_once('"').unwrap().0.replace("&amp;", "&"));
+        }
+        found
+    };
+    let last = logged(agent.gate(), Status::Requested).id;
+    assert_eq!(follow(""), (1..=last).rev().collect::<Vec<_>>());
+    assert_eq!(follow("?status=REQUESTED").len(), 120);
+    assert_eq!(follow("?q=ZO%C3%8B+%22119%22"), [last]);
+    assert_eq!(follow("?q=zo&status=AUTHORIZED"), [0; 0]);
+}
+
+#[test]
+fn a_log_that_is_cut_short_raises_the_alarm_and_can_still_be_read() {
+    let project = Project::new();
+    let copy = |from: &str, to: &str| {
+        let (from, to) = (project.path(from), project.path(to));
+        std::fs::create_dir(&to).unwrap();
+        for file in from.read_dir().unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_file())
+        {
+            std::fs::copy(&file, to.join(file.file_name().unwrap())).unwrap();
+        }
+    };
+    let agent = project.agent();
+    ask(&agent, "ada", 20);
+    copy(".shani", "backup");
+    let id = ask(&agent, "bo", 20);
+    project.shani(&["deny", &id.to_string()]).exits(0);
+    project.write("shani.toml", format!("store = 'backup'\n{}", crate::support::POLICY));
+
+    let console = Console::sign_in(&project);
+    let audit =
+        eventually(|| Some(console.page("audit")).filter(|it| it.contains("Not verified:")));
+    assert!(audit.contains("pay_back"));
+    let (status, requests) = console.get("requests");
+    assert_eq!(status, 503);
+    assert!(requests.contains("The log fails verification") && requests.contains("audit accept"));
+}

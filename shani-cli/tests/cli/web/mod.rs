@@ -1,0 +1,9 @@
+//! The console and the channels, against real calls and servers on loopback.
+
+mod browser;
+mod console;
+mod fixtures;
+mod mock;
+mod slack;
+mod webdriver;
+mod webhook;
