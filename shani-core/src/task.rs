@@ -34,6 +34,19 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     }
 }
 
+/// Lets other tasks run first, on any runtime.
+pub(crate) async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 /// A value that follows a closure or a future, on any runtime, and never leaks into a spawned task.
 pub(crate) struct Scoped<T: 'static>(pub &'static LocalKey<RefCell<Option<T>>>);
 

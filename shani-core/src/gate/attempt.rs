@@ -158,7 +158,7 @@ impl Attempt {
         let gate = self.case.agent.gate();
         let ruling = match mode {
             Mode::Sync => gate.ledger().commit(|txn| hearing.hold(txn)),
-            Mode::Async => gate.ledger().submit(|txn| hearing.hold(txn)).await,
+            Mode::Async => gate.ledger().commit_async(|txn| hearing.hold(txn)).await,
         };
         let Wait { request, expires_at, time_left, is_new, waiter } = match ruling?? {
             Ruling::Run(permit) => return Ok(Some(Admission::Run(permit.issue(self.replayable)))),

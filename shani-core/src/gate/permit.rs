@@ -87,7 +87,7 @@ impl Permit {
     /// Records the outcome. If the store will not take it, it is tried again later.
     pub async fn finish(mut self, ending: Ending) {
         let report = self.report(ending);
-        if let Ok(report) = self.agent.gate().ledger().submit(|txn| report.write(txn)).await {
+        if let Ok(report) = self.agent.gate().ledger().commit_async(|txn| report.write(txn)).await {
             report.committed();
         }
     }

@@ -109,6 +109,11 @@ impl Book {
         }))
     }
 
+    /// Makes the next `transact` one that need not wait or reload, or says that it cannot.
+    pub fn reserve(&mut self) -> bool {
+        self.view.is_some() && self.store.reserve()
+    }
+
     pub fn transact(&mut self, run: impl FnOnce(&mut Txn<'_>)) -> Result<(), Error> {
         // The slow part of opening happens before other writers are locked out.
         if self.view.is_none() {

@@ -168,7 +168,7 @@ impl Lease {
     /// Ends a step, in one commit. Says if the kill switch keeps the run from taking another.
     pub async fn commit(&self, entry: Entry) -> Result<Option<Wait>, RunsError> {
         let entry = self.pen.seal(entry)?;
-        let committed = self.pen.submit(move |pen, txn| {
+        let step = self.pen.fenced(move |pen, txn| {
             let notes = match pen.has_notes.swap(false, Relaxed) {
                 true => pen.folder.keys(NOTES, &mut txn.reader())?,
                 false => Vec::new(),
@@ -177,7 +177,7 @@ impl Lease {
             notes.into_iter().for_each(|note| txn.delete(note));
             Ok(pen.halt(txn))
         });
-        committed.await
+        self.pen.agent.gate().ledger().commit_async(step).await?
     }
 
     /// Records how the run stopped after that many steps, and lets go of it.
@@ -245,10 +245,19 @@ impl Pen {
         T: Send + 'static,
         F: FnOnce(&Self, &mut Txn<'_>) -> Result<T, RunsError> + Send + 'static,
     {
-        let pen = Arc::clone(self);
-        let fenced = move |txn: &mut Txn<'_>| pen.check(txn).and_then(|()| job(&pen, txn));
-        let committed = self.agent.gate().ledger().submit(fenced);
+        let committed = self.agent.gate().ledger().submit(self.fenced(job));
         async { committed.await? }
+    }
+
+    fn fenced<T, F>(
+        self: &Arc<Self>,
+        job: F,
+    ) -> impl FnOnce(&mut Txn<'_>) -> Result<T, RunsError> + use<T, F>
+    where
+        F: FnOnce(&Self, &mut Txn<'_>) -> Result<T, RunsError>,
+    {
+        let pen = Arc::clone(self);
+        move |txn| pen.check(txn).and_then(|()| job(&pen, txn))
     }
 
     fn halt(&self, txn: &Txn<'_>) -> Option<Wait> {

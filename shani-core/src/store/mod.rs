@@ -43,6 +43,11 @@ pub trait Store: Send {
         false
     }
 
+    /// Takes the write lock for the `begin` that follows, if that costs no wait and no round trip.
+    fn reserve(&mut self) -> bool {
+        false
+    }
+
     /// Becomes the store's only writer, until `commit` or `rollback`.
     fn begin(&mut self) -> Result<Status, StoreError>;
 

@@ -76,6 +76,17 @@ impl Database {
         &self.connection
     }
 
+    /// Runs a statement that fails at once if another connection is writing.
+    pub fn without_waiting(
+        &mut self,
+        statement: impl FnOnce(&Connection) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.connection.busy_timeout(Duration::ZERO)?;
+        let ran = statement(&self.connection);
+        self.connection.busy_handler(Some(wait_for_writer))?;
+        ran
+    }
+
     /// Whether the path still leads to the file that is open.
     pub fn is_in_place(&self) -> bool {
         identity(&self.path) == self.identity

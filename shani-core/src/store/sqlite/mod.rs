@@ -79,9 +79,18 @@ impl Store for Sqlite {
         Ok(Status { last: self.run(last)?, now: None })
     }
 
+    fn reserve(&mut self) -> bool {
+        self.database.as_mut().is_some_and(|it| it.without_waiting(|db| execute(db, BEGIN)).is_ok())
+    }
+
     fn begin(&mut self) -> Result<Status, StoreError> {
         self.connect()?;
-        let last = self.run(|db| execute(db, "BEGIN IMMEDIATE").and_then(|()| last(db)))?;
+        let last = self.run(|db| {
+            if db.is_autocommit() {
+                execute(db, BEGIN)?;
+            }
+            last(db)
+        })?;
         Ok(Status { last, now: None })
     }
 
@@ -185,6 +194,7 @@ impl Store for Sqlite {
     }
 }
 
+const BEGIN: &str = "BEGIN IMMEDIATE";
 const PUT_BLOB: &str =
     "INSERT INTO blobs VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
 

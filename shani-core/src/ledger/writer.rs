@@ -1,0 +1,165 @@
+//! Group commit: jobs that arrive together share one transaction, one signature and one sync.
+//!
+//! A caller that finds the ledger idle may commit on its own thread. Whatever is left goes to the
+//! writer's thread.
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::oneshot;
+
+use super::{Txn, book::Book};
+use crate::Error;
+
+/// Keeps one commit from holding the store for long.
+const MOST_JOBS_PER_COMMIT: usize = 1024;
+/// The longest that a commit may be expected to take, if it is to hold an async runtime's thread.
+const QUICK: Duration = Duration::from_micros(250);
+const MOST_JOBS_PER_QUICK_COMMIT: usize = 4;
+
+pub(super) struct Writer {
+    pub book: Mutex<Book>,
+    queue: Mutex<Queue>,
+    work: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: Vec<Box<dyn Job>>,
+    committing: bool,
+    last_was_quick: bool,
+    closed: bool,
+}
+
+impl Queue {
+    fn needs_commit(&self) -> bool {
+        !self.committing && !self.jobs.is_empty()
+    }
+
+    fn promises_quick_commit(&self) -> bool {
+        self.needs_commit() && self.last_was_quick && self.jobs.len() <= MOST_JOBS_PER_QUICK_COMMIT
+    }
+}
+
+/// A caller's chance to commit the queue itself. Dropping it leaves the rest to the writer's thread.
+pub(super) struct Turn<'a>(&'a Writer);
+
+impl Writer {
+    pub fn new(book: Book) -> Self {
+        Self { book: Mutex::new(book), queue: Mutex::default(), work: Condvar::new() }
+    }
+
+    pub fn enqueue<T, F>(
+        &self,
+        job: F,
+    ) -> (impl Future<Output = Result<T, Error>> + use<T, F>, Turn<'_>)
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> T + Send + 'static,
+    {
+        let (reply, committed) = oneshot::channel();
+        let work = Box::new(Work { job: Some(job), output: None, reply });
+        self.queue.lock().jobs.push(work);
+        let closed = |_| Err(Error::unavailable("the gate is closed"));
+        (async move { committed.await.unwrap_or_else(closed) }, Turn(self))
+    }
+
+    /// The writer's thread, which ends once the ledger is closed and the queue is empty.
+    pub fn serve(&self) {
+        let mut queue = self.queue.lock();
+        while !(queue.closed && queue.jobs.is_empty()) {
+            if queue.needs_commit() {
+                self.commit(&mut queue, None);
+            } else {
+                self.work.wait(&mut queue);
+            }
+        }
+        drop(queue);
+        if let Err(error) = self.book.lock().sync() {
+            tracing::warn!(%error, "the kept head lags behind the store");
+        }
+    }
+
+    pub fn close(&self) {
+        self.queue.lock().closed = true;
+        self.work.notify_one();
+    }
+
+    fn commit(&self, queue: &mut MutexGuard<'_, Queue>, book: Option<MutexGuard<'_, Book>>) {
+        let count = queue.jobs.len().min(MOST_JOBS_PER_COMMIT);
+        let mut jobs: Vec<_> = queue.jobs.drain(..count).collect();
+        queue.committing = true;
+        let took = MutexGuard::unlocked(queue, || {
+            let mut book = book.unwrap_or_else(|| self.book.lock());
+            let started = Instant::now();
+            let transact = || book.transact(|txn| jobs.iter_mut().for_each(|job| job.run(txn)));
+            let committed = panic::catch_unwind(AssertUnwindSafe(transact)).unwrap_or_else(|_| {
+                book.abandon();
+                Err(Error::unavailable("a commit was abandoned after a panic"))
+            });
+            drop(book);
+            let took = started.elapsed();
+            jobs.into_iter().for_each(|job| job.reply(&committed));
+            took
+        });
+        (queue.committing, queue.last_was_quick) = (false, took < QUICK);
+    }
+}
+
+impl Turn<'_> {
+    pub fn take(self) {
+        let mut queue = self.0.queue.lock();
+        if queue.needs_commit() {
+            self.0.commit(&mut queue, None);
+        }
+    }
+
+    pub fn may_be_quick(&self) -> bool {
+        self.0.queue.lock().promises_quick_commit()
+    }
+
+    pub fn take_if_quick(self) {
+        let mut queue = self.0.queue.lock();
+        if queue.promises_quick_commit()
+            && let Some(mut book) = self.0.book.try_lock()
+            && book.reserve()
+        {
+            self.0.commit(&mut queue, Some(book));
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if self.0.queue.lock().needs_commit() {
+            self.0.work.notify_one();
+        }
+    }
+}
+
+trait Job: Send {
+    fn run(&mut self, txn: &mut Txn<'_>);
+    fn reply(self: Box<Self>, committed: &Result<(), Error>);
+}
+
+struct Work<F, T> {
+    job: Option<F>,
+    output: Option<T>,
+    reply: oneshot::Sender<Result<T, Error>>,
+}
+
+impl<T: Send, F: FnOnce(&mut Txn<'_>) -> T + Send> Job for Work<F, T> {
+    fn run(&mut self, txn: &mut Txn<'_>) {
+        self.output = self.job.take().map(|job| job(txn));
+    }
+
+    fn reply(self: Box<Self>, committed: &Result<(), Error>) {
+        let Self { output, reply, .. } = *self;
+        if let Some(result) = committed.clone().map(|()| output).transpose() {
+            let _ = reply.send(result);
+        }
+    }
+}
