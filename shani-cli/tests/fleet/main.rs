@@ -1,0 +1,17 @@
+//! Both stores, held to the same promises, and what is particular to PostgreSQL.
+//!
+//! Each ignored test starts a server of its own: `cargo test --test fleet -- --include-ignored`.
+#![cfg(unix)]
+
+mod bed;
+mod cluster;
+mod conformance;
+mod copying;
+mod faults;
+mod network;
+mod proxy;
+mod server;
+#[allow(dead_code)]
+#[path = "../cli/support.rs"]
+mod support;
+mod tampering;

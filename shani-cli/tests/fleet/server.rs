@@ -1,0 +1,161 @@
+//! PostgreSQL's own concerns: TLS, roles, schemas and the clock.
+
+use std::{fs, process::Command};
+
+use crate::{
+    bed::{look, pending, project_on, resize},
+    cluster::{Cluster, PASSWORD},
+    support::{Project, Run},
+};
+
+fn openssl(project: &Project, arguments: &str) {
+    let key = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+    let mut openssl = Command::new("openssl");
+    Run::of(openssl.args(key.split(' ').chain(arguments.split(' '))).current_dir(project.path("")))
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn tls_is_used_as_the_url_asks() {
+    let (mut cluster, project) = (Cluster::start(), Project::new());
+    let port = cluster.port;
+    // The name is only checked against the certificate: `hostaddr` says where to connect.
+    let connect = |host: &str, query: &str| {
+        let url = format!(
+            "postgres://admin:{PASSWORD}@{host}:{port}/postgres?hostaddr=127.0.0.1&{query}"
+        );
+        let mut command = project.command(&["pending"]);
+        Run::of(
+            command
+                .env("SHANI_STORE", url)
+                .env("SSL_CERT_FILE", "system.pem")
+                .env_remove("SSL_CERT_DIR"),
+        )
+    };
+    for authority in ["ca", "system"] {
+        openssl(
+            &project,
+            &format!("-subj /CN={authority} -keyout {authority}.key -out {authority}.pem"),
+        );
+    }
+    connect("localhost", "").exits(0);
+    connect("db.test", "sslmode=prefer").exits(0);
+    connect("db.test", "").exits(2).says("does not support TLS");
+    connect("db.test", "sslmode=require").exits(2).says("does not support TLS");
+
+    let issued = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
+    openssl(
+        &project,
+        &format!(
+            "{issued} -subj /CN=db -addext subjectAltName=DNS:db.test -keyout db.key -out db.pem"
+        ),
+    );
+    openssl(&project, &format!("{issued} -subj /CN=admin -keyout admin.key -out admin.pem"));
+    for (name, as_name) in
+        [("db.pem", "server.crt"), ("db.key", "server.key"), ("ca.pem", "ca.pem")]
+    {
+        cluster.write(&format!("data/{as_name}"), fs::read(project.path(name)).unwrap());
+    }
+    let mut require = |method: &str| {
+        cluster.configure("ssl = on\nssl_ca_file = 'ca.pem'");
+        cluster.write("data/pg_hba.conf", format!("hostssl all all 127.0.0.1/32 {method}"));
+        cluster.stop("fast");
+        cluster.resume();
+    };
+    require("scram-sha-256");
+    connect("db.test", "").exits(2).says("UnknownIssuer").says("sslrootcert");
+    connect("db.test", "sslrootcert=ca.pem&channel_binding=require").exits(0);
+    connect("other.test", "sslrootcert=ca.pem").exits(2).says("not valid for name");
+    connect("other.test", "sslrootcert=ca.pem&sslmode=verify-ca").exits(0);
+    connect("db.test", "sslrootcert=system.pem&sslmode=verify-ca").exits(2);
+    connect("db.test", "sslrootcert=system.pem&sslmode=require").exits(2);
+    connect("db.test", "sslmode=verify-ca").exits(2).says("verify-full");
+    connect("db.test", "sslmode=require").exits(0);
+    connect("db.test", "sslmode=disable").exits(2).says("no encryption");
+    connect("db.test", "sslrootcert=absent.pem").exits(2).says("absent.pem");
+
+    fs::copy(project.path("ca.pem"), project.path("system.pem")).unwrap();
+    connect("db.test", "").exits(0);
+    require("cert");
+    connect("db.test", "").exits(2);
+    connect("db.test", "sslcert=admin.pem&sslkey=admin.key").exits(0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_role_needs_no_right_to_change_the_log_and_its_password_is_never_shown() {
+    let cluster = Cluster::start();
+    drop(project_on(&cluster.url("?schema=elsewhere")).gate());
+    let project = project_on(&cluster.url(""));
+    drop(project.gate());
+    let url = |user: &str, database: &str| {
+        format!("postgres://{user}@127.0.0.1:{}/{database}", cluster.port)
+    };
+    let refusal = |url: String| {
+        let run = Run::of(project.command(&["pending"]).env("SHANI_STORE", url)).exits(2);
+        assert!(!run.stderr.contains(PASSWORD), "{run:?}");
+        run
+    };
+    cluster.sql(&format!("CREATE ROLE agents LOGIN PASSWORD '{PASSWORD}'"));
+    let agents = format!("agents:{PASSWORD}");
+    refusal(url(&format!("{agents}x"), "postgres")).says("refused this user");
+    refusal(url(&agents, "absent")).says("createdb");
+    refusal(url(&agents, "postgres")).says("check its grants");
+    cluster.sql("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0");
+    refusal(url(&agents, "latin")).says("UTF8");
+
+    cluster.sql(
+        "GRANT USAGE ON SCHEMA shani TO agents;
+         GRANT SELECT ON shani.format TO agents;
+         GRANT SELECT, INSERT ON shani.entries TO agents;
+         GRANT SELECT, INSERT, UPDATE, DELETE ON shani.blobs TO agents;",
+    );
+    project.write("shani.toml", crate::bed::policy_on(&url(&agents, "postgres")));
+    let agent = project.agent();
+    assert!(!format!("{:?}", agent.gate()).contains(PASSWORD));
+    let id = pending(agent.in_scope(|| resize("checkout", 32))).to_string();
+    let mut approve = project.command(&["approve", &id]);
+    Run::of(approve.env("SHANI_STORE", url("agents", "postgres")).env("PGPASSWORD", PASSWORD))
+        .exits(0);
+    agent.in_scope(|| resize("checkout", 32)).unwrap();
+    assert_eq!(
+        cluster.sql("SELECT count(*) FROM elsewhere.entries WHERE body LIKE '%checkout%'"),
+        "0"
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn records_and_expiry_go_by_the_clock_of_the_server() {
+    let cluster = Cluster::start();
+    let set_clock = |time: &str| {
+        cluster.sql(&format!(
+            "CREATE OR REPLACE FUNCTION pg_catalog.clock_timestamp() RETURNS timestamptz
+             LANGUAGE sql AS $$ SELECT timestamptz '{time}' $$"
+        ))
+    };
+    // A built-in function is called without a look at its definition, so it is set aside.
+    cluster.sql("ALTER FUNCTION pg_catalog.clock_timestamp RENAME TO real_clock");
+    set_clock("2001-01-01 00:00Z");
+    let project = project_on(&cluster.url(""));
+    let agent = project.agent();
+    let id = pending(agent.in_scope(|| resize("checkout", 32)));
+    let request = agent.gate().approvals().approve(id, "alice", "").unwrap();
+    assert_eq!(request.expires_at.to_string(), "2001-01-01T00:30:00Z");
+
+    set_clock("2001-01-01 00:31Z");
+    assert_ne!(pending(agent.in_scope(|| resize("checkout", 32))), id);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_store_that_is_dropped_starts_afresh_and_fails_verification() {
+    let cluster = Cluster::start();
+    let project = project_on(&cluster.url(""));
+    let agent = project.agent();
+    cluster.sql("DROP SCHEMA shani CASCADE");
+    project.shani(&["audit", "verify"]).exits(1).says("is empty");
+    agent.in_scope(|| look("web")).unwrap();
+    project.shani(&["audit", "verify"]).exits(1).says("shani audit accept");
+}

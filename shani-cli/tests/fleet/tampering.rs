@@ -1,0 +1,96 @@
+//! No byte of an export, and no field of a stored row, can change unnoticed.
+
+use shani::audit::{Check, VerifyError, verify_export};
+use shani_core::{identity::Keys, office::Site};
+
+use crate::bed::{Bed, on_both_stores, pending, resize};
+
+on_both_stores!(every_field_of_every_row_is_checked);
+
+/// Leaves records that the gate sealed, that an operator sealed, and that a later one seals.
+fn fill(bed: &Bed) -> u64 {
+    let project = &bed.project;
+    let key = Keys::in_folder(&project.path("alice")).unwrap().operator().unwrap().did();
+    let approvers = format!("[approvers.alice]\nkey = '{key}'\nmax_dsal = 3");
+    project.write("shani.toml", crate::bed::policy_on(&bed.store) + &approvers);
+    let agent = project.agent();
+    let id = pending(agent.in_scope(|| resize("checkout", 32))).to_string();
+    let mut approve = project.command(&["approve", &id]);
+    assert!(approve.env("SHANI_KEYS", project.path("alice")).output().unwrap().status.success());
+    agent.in_scope(|| resize("checkout", 32)).unwrap();
+    agent.gate().audit().verify().unwrap().records
+}
+
+fn site(bed: &Bed, keys: &str) -> Site {
+    let mut site = Site::open(&bed.project.path("shani.toml")).unwrap();
+    site.keys = Keys::in_folder(&bed.project.path(keys)).unwrap();
+    site
+}
+
+fn every_field_of_every_row_is_checked(bed: &Bed) {
+    let records = fill(bed);
+    let log = shani::audit::Log::at(site(bed, "keys"));
+    let bytes = |count: usize| match bed.is_postgres() {
+        true => format!("'\\x{}'", "07".repeat(count)),
+        false => format!("x'{}'", "07".repeat(count)),
+    };
+    let of_next = |column| {
+        format!("{column} = (SELECT {column} FROM kept WHERE seq = entries.seq % {records} + 1)")
+    };
+    let mut changes = vec![
+        "seq = seq + 100".to_owned(),
+        "body = body || ' '".into(),
+        "body = replace(body, '\"at\":\"2', '\"at\":\"3')".into(),
+        "signer = NULL, signature = NULL".into(),
+        format!("signer = {}, signature = {}", bytes(32), bytes(64)),
+    ];
+    for (column, length) in [("hash", 32), ("signer", 32), ("signature", 64)] {
+        changes.extend(
+            [bytes(length), bytes(length - 1), "NULL".into()]
+                .map(|value| format!("{column} = {value}")),
+        );
+    }
+    changes.extend(["hash", "signature", "body"].map(of_next));
+    assert!(bed.meddle("CREATE TABLE kept AS SELECT * FROM entries"));
+    let restore = "DELETE FROM entries; INSERT INTO entries SELECT * FROM kept";
+
+    let mut store = bed.connect();
+    let mut changed = 0;
+    for seq in 1..=records {
+        let original = store.entry(seq).unwrap();
+        let updates = changes.iter().map(|change| format!("UPDATE entries SET {change}"));
+        for change in updates.chain(["DELETE FROM entries".into()]) {
+            let script = format!("BEGIN; {restore}; {change} WHERE seq = {seq}; COMMIT");
+            // The database refuses a few of these, and a few leave the row as it was.
+            if bed.meddle(&script) && store.entry(seq).ok().as_ref() != Some(&original) {
+                assert!(log.verify().is_err(), "{change} in record {seq}");
+                changed += 1;
+            }
+        }
+        assert!(bed.meddle(restore));
+    }
+    assert!(changed >= records * 14, "{changed} changes to {records} records");
+    assert_eq!(log.verify().unwrap().records, records);
+}
+
+#[test]
+fn every_byte_of_an_export_is_checked() {
+    let bed = Bed::sqlite();
+    fill(&bed);
+    let (site, mut export) = (site(&bed, "keys"), Vec::new());
+    shani::audit::Log::at(site.clone()).export(&mut export, Check::default()).unwrap();
+    let verify = |mut export: &[u8]| verify_export(&mut export, Some(&site), Check::default());
+    verify(&export).unwrap();
+
+    for at in 0..export.len() {
+        // The next character, the other case, and white space are the likeliest to slip through.
+        let original = export[at];
+        for byte in [original ^ 1, original ^ 0x20, b' '].into_iter().filter(|it| *it != original) {
+            export[at] = byte;
+            assert!(verify(&export).is_err(), "byte {at} as {byte}");
+        }
+        export[at] = original;
+    }
+    let last_line = export[..export.len() - 1].iter().rposition(|byte| *byte == b'\n').unwrap();
+    assert!(matches!(verify(&export[..=last_line]), Err(VerifyError::Failed { .. })));
+}
