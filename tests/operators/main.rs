@@ -5,6 +5,8 @@ mod grants;
 mod halts;
 mod limits;
 mod monitor;
+#[cfg(feature = "graph")]
+mod nodes;
 mod steering;
 mod support;
 mod watchdog;
