@@ -182,19 +182,22 @@ async fn a_cancelled_request_never_runs_and_racing_retries_run_once() {
 }
 
 #[tokio::test]
-async fn a_request_whose_client_is_gone_never_runs() {
-    for tool in ["below", "plain"] {
+async fn a_request_never_runs_after_its_session_has_ended() {
+    let check = async |tool| {
         let (gate, ops) = (TestGate::new(), Ops::default());
         let agent = gate.agent(AGENT).unwrap().wait(Duration::from_secs(20));
-        let client = connect(wrapped(tool, &ops, agent)).await;
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let (server, client) = tokio::join!(wrapped(tool, &ops, agent).serve(far), ().serve(near));
+        let (server, client) = (server.unwrap(), client.unwrap());
         let message = ClientRequest::CallToolRequest(CallToolRequest::new(request(tool)));
         let waiting = client.send_cancellable_request(message, PeerRequestOptions::no_options());
         let (_waiting, id) = (waiting.await.unwrap(), asked(&gate).await);
         client.cancel().await.unwrap();
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        server.waiting().await.unwrap();
 
         gate.approvals().approve(id, "first", "").unwrap();
         tokio::time::sleep(Duration::from_millis(200)).await;
         assert_eq!(ops.runs.load(SeqCst), 0);
-    }
+    };
+    tokio::join!(check("below"), check("plain"));
 }
