@@ -199,3 +199,34 @@ fn a_sync_call_works_inside_a_runtime_that_has_no_drivers() {
     });
     runtime.block_on(task).unwrap().unwrap();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_call_that_was_taken_for_lost_stops_at_its_next_checkpoint() {
+    let (cluster, proxy, project) = behind_proxy("");
+    let mut outlive = || {
+        proxy.go_down();
+        let elsewhere = shani::Gate::builder().policy_file(project.path("shani.toml"));
+        let lock = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
+        eventually(|| (cluster.sql(lock) == "0").then_some(()));
+        elsewhere.keys(project.path("keys")).store(cluster.url("")).build().unwrap();
+        proxy.heal();
+        let stopped = eventually(|| shani::checkpoint_blocking().err());
+        assert!(stopped.to_string().contains("in doubt"), "{stopped}");
+    };
+    project.agent().in_scope(|| drain("web", &mut outlive)).unwrap();
+    assert_eq!((count(&project, Status::InDoubt), count(&project, Status::Completed)), (1, 1));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_that_gives_no_answer_holds_up_no_edit_to_the_policy() {
+    let (_cluster, proxy, project) = behind_proxy("?lease=60");
+    let gate = project.gate();
+    proxy.stall();
+    let asked = proxy.requests();
+    eventually(|| (proxy.requests() > asked).then_some(()));
+    project.write("shani.toml", "not a policy");
+    eventually(|| gate.policy().err());
+    proxy.cut();
+}

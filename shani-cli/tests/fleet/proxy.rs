@@ -91,6 +91,12 @@ impl Proxy {
         self.shared.mishap.lock().is_some()
     }
 
+    /// Closes every connection, and lets no new one through until [`heal`](Self::heal).
+    pub fn go_down(&self) {
+        self.shared.is_down.store(true, SeqCst);
+        self.cut();
+    }
+
     pub fn heal(&self) {
         self.shared.is_down.store(false, SeqCst);
     }

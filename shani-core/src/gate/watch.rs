@@ -1,4 +1,4 @@
-//! The gate's one background thread, which notices what no call would: other processes' records,
+//! The gate's background threads, which notice what no call would: other processes' records,
 //! edits to the policy, and time passing.
 
 use std::{
@@ -21,26 +21,36 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(25);
-const TICKS_PER_ROUND: u32 = 8;
+const ROUND: Duration = Duration::from_millis(200);
 const TICKS_PER_SECOND: u32 = 40;
 
 pub(super) fn start(gate: &Gate) -> Result<(), Error> {
-    let gate = Arc::downgrade(&gate.0);
-    let watch = thread::Builder::new().name("shani-watch".into()).spawn(move || watch(&gate));
-    watch.map(drop).map_err(Error::unavailable)
+    let spawn = |name: &str, work: fn(&Weak<Inner>)| {
+        let gate = Arc::downgrade(&gate.0);
+        let spawned = thread::Builder::new().name(name.into()).spawn(move || work(&gate));
+        spawned.map(drop).map_err(Error::unavailable)
+    };
+    spawn("shani-watch", watch)?;
+    spawn("shani-rounds", make_rounds)
+}
+
+/// Apart from `watch`, so that a store which gives no answer holds up no edit to the policy.
+fn make_rounds(gate: &Weak<Inner>) {
+    let mut reviewed = gate.upgrade().and_then(|gate| *gate.signals.recorded.lock());
+    loop {
+        thread::sleep(ROUND);
+        let Some(gate) = gate.upgrade().map(Gate) else { return };
+        follow_policy(&gate, &mut reviewed);
+        gate.0.signals.board.patrol(gate.ledger());
+    }
 }
 
 fn watch(gate: &Weak<Inner>) {
     let mut is_failing = false;
-    let mut reviewed = gate.upgrade().and_then(|gate| *gate.signals.recorded.lock());
     for tick in (0..TICKS_PER_SECOND).cycle() {
         thread::sleep(TICK);
         let Some(gate) = gate.upgrade().map(Gate) else { return };
         gate.0.signals.waiters.wake_overdue();
-        if tick.is_multiple_of(TICKS_PER_ROUND) {
-            follow_policy(&gate, &mut reviewed);
-            gate.0.signals.board.patrol(gate.ledger());
-        }
         if tick == 0 {
             write_arrears(&gate);
         }

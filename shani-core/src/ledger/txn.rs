@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Reader, view::View};
 use crate::{
     Error,
-    audit::{Chain, Event, Record},
+    audit::{Chain, Event, Outcome, Record},
     id::SessionId,
     identity::KeyPair,
     state::{State, Subject},
@@ -126,6 +126,7 @@ pub(super) fn is_news(record: &Record) -> bool {
     match &record.event {
         Event::Authorized(authorization) => authorization.request.is_some(),
         Event::Denied { request, .. } => request.is_some(),
+        Event::Finished { outcome, .. } => *outcome == Outcome::InDoubt,
         event => matches!(
             event,
             Event::Created { .. }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Control, Silence};
 use crate::{
-    audit::{Act, Event, Record},
+    audit::{Act, Event, Outcome, Record},
     id::DecisionId,
     ledger::{Ledger, Txn},
     operator::Progress,
@@ -51,6 +51,12 @@ impl Board {
     pub fn hear(&self, record: Option<&Record>, state: &State) {
         let act = match record.map(|record| &record.event) {
             Some(Event::Acted(signed)) => Some(&signed.act),
+            // Only a gate that was cut off from its store lives to hear this. Nobody can steer the
+            // call now, and a person may be asked to let it run again elsewhere.
+            Some(Event::Finished { decision, outcome: Outcome::InDoubt }) => {
+                let reason = "its gate lost touch with the store, so it is on record as in doubt";
+                return self.get(decision).into_iter().for_each(|control| control.stop(reason));
+            }
             Some(_) => return,
             None => None,
         };

@@ -126,11 +126,18 @@ impl Control {
     /// Fails the checkpoints of a held call that nobody can resume any more.
     pub(super) fn abandon(&self, reason: &str) {
         if !self.clear.load(Ordering::Acquire) {
-            let (authority, reason) = ("the gate".to_owned(), reason.to_owned());
-            let abort = Steering { event: Intervention::Aborted, authority, reason };
-            self.status.lock().aborted.get_or_insert(abort);
-            self.changed.notify_waiters();
+            self.stop(reason);
         }
+    }
+
+    /// Fails the call's checkpoints from now on, on the gate's own authority.
+    pub(super) fn stop(&self, reason: &str) {
+        let (authority, reason) = ("the gate".to_owned(), reason.to_owned());
+        let mut status = self.status.lock();
+        status.aborted.get_or_insert(Steering { event: Intervention::Aborted, authority, reason });
+        self.clear.store(false, Ordering::Release);
+        drop(status);
+        self.changed.notify_waiters();
     }
 
     /// A pause is no silence, for this call or for those that wait on it.

@@ -44,6 +44,9 @@ pub fn copy(
     let Some((total, _)) = source.status()?.last else {
         return Err(StoreError::new(from, "is empty, or does not exist"));
     };
+    if source.blob(UNFINISHED)?.is_some() {
+        return Err(StoreError::new(from, "is an unfinished copy itself"));
+    }
     let mut destination = to.create(Durability::Disk)?;
     let last = destination.status()?.last;
     if let Some((seq, _)) = last
@@ -106,9 +109,6 @@ impl Copy<'_> {
                 }
                 flow
             })?;
-            if blobs.contains_key(UNFINISHED) {
-                return Err(StoreError::new(self.to, "cannot be filled from an unfinished copy"));
-            }
             self.copied.blobs += blobs.len() as u64;
             self.destination.blobs(&from, &until, &mut |key, value| {
                 match blobs.get(key) {
