@@ -176,3 +176,10 @@ fn but_an_outcome_that_cannot_be_written_keeps_its_result_and_is_written_later()
     eventually(|| home.count(Status::Completed) == 1);
     home.log().verify().unwrap();
 }
+
+#[test]
+#[cfg(not(feature = "http"))]
+fn with_a_channel_that_the_build_lacks() {
+    let home = Home::new("[channels.slack]\nchannel = 'C1'\ntoken_env = 'SLACK_BOT_TOKEN'");
+    assert_says(home.builder().build(), "[channels.slack], which this build lacks");
+}

@@ -102,17 +102,3 @@ impl Channel for Configured {
         true
     }
 }
-
-#[cfg(all(test, not(feature = "http")))]
-mod tests {
-    use crate::gate::Gate;
-
-    #[test]
-    fn a_channel_that_the_build_lacks_keeps_the_gate_shut() {
-        let folder = tempfile::tempdir().unwrap();
-        let policy = "[channels.slack]\nchannel = 'C1'\ntoken_env = 'SLACK_BOT_TOKEN'";
-        let gate = Gate::builder().policy(policy).keys(folder.path().join("keys"));
-        let error = gate.store(folder.path().join("store")).build().unwrap_err().to_string();
-        assert!(error.contains("[channels.slack], which this build lacks"), "{error}");
-    }
-}

@@ -1,9 +1,16 @@
 //! The console over plain HTTP: who gets in, and what its pages and actions do.
 
-use shani::{RequestId, approval::RequestStatus, audit::Status};
+use serde::{Deserialize, Serialize};
+use shani::{
+    RequestId,
+    approval::RequestStatus,
+    audit::Status,
+    governed,
+    graph::{END, State, StateGraph},
+};
 
 use super::fixtures::{HOSTILE, PASSWORD, Served, ask, client, logged, pay_back, status_and_text};
-use crate::support::{Project, eventually};
+use crate::support::{AGENT, POLICY, Project, eventually};
 
 const PAGES: [&str; 6] = ["requests", "sessions", "controls", "runs", "trust", "audit"];
 
@@ -195,6 +202,36 @@ fn requests_and_records_are_paged_and_searched() {
     assert_eq!(follow("?q=zo&status=AUTHORIZED"), [0; 0]);
 }
 
+#[derive(State, Default, Serialize, Deserialize)]
+struct Case {
+    paid: u32,
+}
+
+#[governed(blast_radius = "significant")]
+async fn close_case() -> anyhow::Result<()> {
+    Ok(())
+}
+
+#[test]
+fn a_parked_run_links_to_its_request_and_scores_are_listed() {
+    let project = Project::new();
+    let (agent, console) = (project.agent(), Console::sign_in(&project));
+    async fn close(_: &Case) -> anyhow::Result<CaseUpdate> {
+        close_case().await.map(|()| CaseUpdate::default())
+    }
+    let graph = StateGraph::new().add_node("close", close).set_entry_point("close");
+    let graph = graph.add_edge("close", END).compile().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let run = runtime.block_on(agent.scope(graph.invoke_durable("<case>", Case::default())));
+    let request = run.unwrap().waits()[0].request_id().unwrap();
+    let runs = console.page("runs?q=waiting");
+    assert!(runs.contains("&#60;case&#62;") && runs.contains(&format!("requests?id={request}")));
+
+    assert!(console.page("trust").contains(r#"class="score">0.50<"#));
+    agent.gate().trust().set_score(AGENT, 0.82).unwrap();
+    assert!(console.page("trust").contains(r#"class="score">0.82<"#));
+}
+
 #[test]
 fn a_log_that_is_cut_short_raises_the_alarm_and_can_still_be_read() {
     let project = Project::new();
@@ -211,7 +248,7 @@ fn a_log_that_is_cut_short_raises_the_alarm_and_can_still_be_read() {
     copy(".shani", "backup");
     let id = ask(&agent, "bo", 20);
     project.shani(&["deny", &id.to_string()]).exits(0);
-    project.write("shani.toml", format!("store = 'backup'\n{}", crate::support::POLICY));
+    project.write("shani.toml", format!("store = 'backup'\n{POLICY}"));
 
     let console = Console::sign_in(&project);
     let audit =
