@@ -2,9 +2,11 @@
 
 mod spans;
 
+use std::{thread, time::Duration};
+
 use serde_json::{Value, json};
 use shani::{
-    BlastRadius, DenialCode, Error, Evidence, Toolset,
+    BlastRadius, DenialCode, Error, Evidence, Gate, Toolset,
     audit::Status,
     testing::{Reply, TestGate},
     toolset::Tool,
@@ -111,4 +113,28 @@ async fn an_async_body_has_its_authorization_and_its_failure_is_recorded() {
     });
     assert_eq!(task.await.unwrap(), Err("restart".into()));
     assert_eq!(gate.audit().actions().unwrap().last().unwrap().status, Status::Failed);
+}
+
+#[test]
+fn a_waiting_call_is_judged_under_its_edited_declaration() {
+    let folder = tempfile::tempdir().unwrap();
+    let policy = folder.path().join("shani.toml");
+    let declare = |radius| {
+        let text = format!("agents.ops.granted_dsal = 2\ntools.wipe.blast_radius = '{radius}'");
+        std::fs::write(folder.path().join("next"), text).unwrap();
+        std::fs::rename(folder.path().join("next"), &policy).unwrap();
+    };
+    declare("significant");
+    let gate =
+        Gate::builder().policy_file(&policy).keys(folder.path().join("keys")).build().unwrap();
+    let tools = Toolset::for_agent(gate.agent("ops").unwrap().wait(Duration::from_secs(60)));
+    let caller = thread::spawn(move || tools.call_blocking("wipe", &(), || Ok(())));
+
+    let is_asked =
+        || gate.audit().actions().unwrap().iter().any(|it| it.status == Status::Requested);
+    while !is_asked() {
+        thread::sleep(Duration::from_millis(10));
+    }
+    declare("critical");
+    assert!(code(caller.join().unwrap()).is_some(), "level 3 is past the agent's grant");
 }

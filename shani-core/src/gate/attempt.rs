@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     Error,
+    digest::Digest,
     id::RequestId,
     monitor::RUNNING,
     policy::{Denial, DenialCode},
@@ -96,7 +97,7 @@ impl Attempt {
         });
         let (call, description, parent) = (Arc::new(call), description.into(), RUNNING.get());
         Ok(Self {
-            span: spans::decision(agent.id(), &call.declaration().name),
+            span: Span::none(),
             case: Arc::new(Case { agent, call, proposal, description, parent, visit }),
             started: Instant::now(),
             replayable: false,
@@ -121,6 +122,18 @@ impl Attempt {
         &self.case.agent
     }
 
+    /// Gives way to `fresh` if that is another call, as it is once its tool is declared otherwise.
+    pub(crate) fn renew(&mut self, fresh: Self) {
+        if fresh.action() != self.action() {
+            *self = Self { started: self.started, ..fresh };
+        }
+    }
+
+    /// The hash of the call without its evidence, unless the call cannot be recorded.
+    fn action(&self) -> Option<Digest> {
+        self.case.proposal.as_ref().ok().map(Proposal::action)
+    }
+
     /// Whether a request for this exact call is open, so that it may be approved already.
     pub(crate) async fn is_requested(&self) -> Result<bool, Error> {
         let Ok(hash) = self.case.proposal.as_ref().map(Proposal::hash) else { return Ok(false) };
@@ -134,16 +147,24 @@ impl Attempt {
 
     /// Has the call judged. Gives `None` after a wait: check again, and come back.
     pub async fn advance(&mut self) -> Result<Option<Admission>, Error> {
-        let span = self.span.clone();
+        let span = self.span();
         let advanced = self.step(Mode::Async).instrument(span).await;
         self.report(advanced)
     }
 
     /// [`advance`](Self::advance) for a sync call, which needs no runtime.
     pub fn advance_blocking(&mut self) -> Result<Option<Admission>, Error> {
-        let span = self.span.clone();
+        let span = self.span();
         let advanced = block_on(self.step(Mode::Sync).instrument(span));
         self.report(advanced)
+    }
+
+    /// It opens at the first step, so an attempt that is never put to the gate leaves no trace.
+    fn span(&mut self) -> Span {
+        if self.is_first {
+            self.span = spans::decision(self.agent().id(), self.case.tool());
+        }
+        self.span.clone()
     }
 
     async fn step(&mut self, mode: Mode) -> Result<Option<Admission>, Error> {

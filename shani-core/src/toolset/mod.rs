@@ -93,6 +93,7 @@ impl Toolset {
             if let Some(admission) = attempt.advance_blocking()? {
                 break permit(admission)?;
             }
+            attempt.renew(self.attempt(name, None, arguments)?);
         };
         // Its span ends with the decision.
         drop(attempt);
@@ -113,7 +114,7 @@ impl Toolset {
         description: Option<&str>,
         arguments: &(impl Serialize + ?Sized),
     ) -> Result<Permit, Error> {
-        admit(self.attempt(name, description, arguments)?).await
+        admit(|| self.attempt(name, description, arguments)).await
     }
 
     fn attempt(
@@ -204,11 +205,14 @@ fn target(
     }
 }
 
-async fn admit(mut attempt: Attempt) -> Result<Permit, Error> {
+/// The call is made afresh after each wait, since `[tools]` may have been edited meanwhile.
+async fn admit(make: impl Fn() -> Result<Attempt, Error>) -> Result<Permit, Error> {
+    let mut attempt = make()?;
     loop {
         if let Some(admission) = attempt.advance().await? {
             return permit(admission);
         }
+        attempt.renew(make()?);
     }
 }
 

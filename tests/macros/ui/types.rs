@@ -25,6 +25,6 @@ fn unreplayable() -> Result<Client, Error> { Ok(Client) }
 fn undisplayable(client: Client) -> Result<(), Error> { Ok(()) }
 
 #[governed(blast_radius = "limited")]
-async fn wrong_body() -> Result<usize, Error> { Ok("one") }
+async fn wrong_body() -> Result<usize, Error> { "one" }
 
 fn main() {}

@@ -119,11 +119,14 @@ impl Catalog {
             Some(known) => known,
             None => self.read(server, name).await?,
         };
-        let (mut call, description) =
-            self.toolset.describe(agent.as_ref(), definition.undeclared(), arguments);
-        call.context("definition", definition.digest.to_string());
-        let decision_type = call.declaration().decision_type.clone();
-        let mut attempt = Attempt::new(call, description, agent.as_ref())?;
+        let make = || {
+            let (mut call, description) =
+                self.toolset.describe(agent.as_ref(), definition.undeclared(), arguments);
+            call.context("definition", definition.digest.to_string());
+            let decision_type = call.declaration().decision_type.clone();
+            Attempt::new(call, description, agent.as_ref()).map(|attempt| (attempt, decision_type))
+        };
+        let (mut attempt, decision_type) = make()?;
         let agent = attempt.agent().clone();
         self.settle(&agent, &definition, &decision_type).await?;
 
@@ -139,6 +142,7 @@ impl Catalog {
                 if server.caller_left() {
                     return Err(Refusal::CallerLeft);
                 }
+                attempt.renew(make()?.0);
             }
             match attempt.advance().await? {
                 Some(admission) => return Ok(permit(admission)?),

@@ -91,11 +91,13 @@ impl Pinning<'_> {
             .context("server", self.server.to_owned());
         let description = "Accepts the new definition of an MCP tool, which is held until then.";
         // The model hears of the change at once, and not after a wait.
-        let mut attempt = Attempt::new(call, description, Some(&self.agent.wait(Duration::ZERO)))?;
-        attempt.require_person(
-            "The server changed this tool. Models read its definition and obey it.",
-        );
-        admit(attempt).await
+        let agent = self.agent.wait(Duration::ZERO);
+        admit(|| {
+            let mut attempt = Attempt::new(call.clone(), description, Some(&agent))?;
+            attempt.require_person("The server changed this tool, and models obey its definition.");
+            Ok(attempt)
+        })
+        .await
     }
 }
 
