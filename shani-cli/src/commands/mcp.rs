@@ -7,6 +7,9 @@ use shani_core::{
     toolset::{Toolset, mcp::Catalog},
 };
 
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
 use super::Outcome;
 use crate::{
     context::Context,
@@ -35,6 +38,11 @@ pub struct Mcp {
 
 impl Mcp {
     pub fn run(self, context: &Context) -> Result<Outcome> {
+        // Standard output is the protocol's, and a client keeps standard error as the server's log.
+        let log =
+            tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish();
+        // Only the gate's own warnings: a transport's may quote a message or a URL.
+        log.with(Targets::new().with_target("shani", Level::WARN)).init();
         let gate = Gate::open(context.policy_path()?)?;
         let mut agent = gate.agent(&self.agent)?;
         if let Some(user) = self.user {
