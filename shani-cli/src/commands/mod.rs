@@ -10,6 +10,7 @@ mod init;
 mod key;
 mod mcp;
 mod note;
+mod policy;
 mod requests;
 mod sessions;
 mod store;
@@ -45,6 +46,10 @@ pub enum Command {
     Revoke(grants::Revoke),
     #[command(subcommand)]
     Audit(audit::Audit),
+    Check(policy::Check),
+    Tools(policy::Tools),
+    Explain(policy::Explain),
+    Replay(policy::Replay),
     #[command(subcommand)]
     Store(store::Store),
     Diff(diff::Diff),
@@ -71,6 +76,10 @@ impl Command {
             Self::Grants(command) => command.run(context),
             Self::Revoke(command) => command.run(context),
             Self::Audit(command) => command.run(context),
+            Self::Check(command) => command.run(context),
+            Self::Tools(command) => command.run(context),
+            Self::Explain(command) => command.run(context),
+            Self::Replay(command) => command.run(context),
             Self::Store(command) => command.run(context),
             Self::Diff(command) => command.run(context),
             Self::Completions(command) => command.run(),

@@ -90,7 +90,7 @@ pub struct Approve {
     set: Vec<(String, Value)>,
 }
 
-fn replacement(text: &str) -> Result<(String, Value), String> {
+pub fn replacement(text: &str) -> Result<(String, Value), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as amount=50")?;
     Ok((name.to_owned(), Value::parse(value).unwrap_or_else(|_| Value::String(value.to_owned()))))
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod mcp;
+mod policy;
 mod requests;
 #[allow(dead_code)]
 mod support;

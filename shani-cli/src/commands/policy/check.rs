@@ -1,0 +1,117 @@
+//! `shani check`.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+use shani_core::{
+    policy::{Diagnostic, JSON_SCHEMA, Policy, TestResult},
+    text::Plain,
+};
+
+use super::{declared_shapes, load, write_steps};
+use crate::{
+    commands::Outcome,
+    context::Context,
+    output::{self, BAD, DIM, GOOD, Out, WARN},
+};
+
+/// Validate the policy, run its [[tests]], and report rules that match no declared tool
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  shani check --strict
+  shani check --schema > shani.schema.json")]
+pub struct Check {
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Print the JSON Schema of policy files instead, for an editor
+    #[arg(long, conflicts_with = "strict")]
+    schema: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    ok: bool,
+    /// Why the policy is invalid.
+    error: Option<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+    tests: Vec<TestResult>,
+    /// How many governed functions the policy was held against.
+    functions: usize,
+}
+
+impl Check {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        if self.schema {
+            let mut out = output::stdout();
+            out.write_all(JSON_SCHEMA.as_bytes()).and_then(|()| out.flush())?;
+            return Ok(Outcome::Success);
+        }
+        let report = match load(&context.policy_path()?)? {
+            Ok(policy) => self.examine(&policy, context),
+            Err(error) => Report { error: Some(error.diagnostic().clone()), ..Report::default() },
+        };
+        context.print(&report, |out| report.write(out))?;
+        Ok(if report.ok { Outcome::Success } else { Outcome::Negative })
+    }
+
+    fn examine(&self, policy: &Policy, context: &Context) -> Report {
+        // A policy is often checked where its store is out of reach, as in CI.
+        let (declared, unread) = match declared_shapes(context) {
+            Ok(declared) => (declared, None),
+            Err(error) => {
+                let cause = crate::describe(&*error);
+                let message = format!("the declared tools cannot be read: {cause}");
+                (Vec::new(), Some(Diagnostic { message, help: None, site: None }))
+            }
+        };
+        let warnings: Vec<_> = unread.into_iter().chain(policy.lint(&declared)).collect();
+        let tests = policy.run_tests(&declared);
+        let ok = tests.iter().all(|test| test.failure.is_none())
+            && (!self.strict || warnings.is_empty());
+        Report { ok, error: None, warnings, tests, functions: declared.len() }
+    }
+}
+
+impl Report {
+    fn write(&self, out: &mut Out) -> io::Result<()> {
+        if let Some(error) = &self.error {
+            return annotate(out, BAD, "error", error);
+        }
+        for warning in &self.warnings {
+            annotate(out, WARN, "warning", warning)?;
+            writeln!(out)?;
+        }
+        let mut failed = 0;
+        for TestResult { failure, steps, .. } in &self.tests {
+            let Some(failure) = failure else { continue };
+            failed += 1;
+            annotate(out, BAD, "error", failure)?;
+            write_steps(out, steps)?;
+            writeln!(out)?;
+        }
+        let (style, word) = if self.ok { (GOOD, "ok") } else { (BAD, "failed") };
+        writeln!(
+            out,
+            "{style}{word}{style:#}: the policy is valid. Tests: {} passed, {failed} failed. \
+             Warnings: {}. Governed functions: {}.",
+            self.tests.len() - failed,
+            self.warnings.len(),
+            self.functions,
+        )?;
+        if self.functions == 0 {
+            let note = "No program has declared its functions in the store. It does so as it opens a gate.";
+            writeln!(out, "{DIM}{note}{DIM:#}")?;
+        }
+        Ok(())
+    }
+}
+
+fn annotate(out: &mut Out, style: Style, label: &str, finding: &Diagnostic) -> io::Result<()> {
+    write!(out, "{style}{label}:{style:#} ")?;
+    finding.annotated().lines().try_for_each(|line| writeln!(out, "{}", Plain(line)))
+}

@@ -1,0 +1,38 @@
+//! `check`, `tools`, `explain` and `replay`: what a policy would do, before it does it.
+
+mod check;
+mod explain;
+mod replay;
+mod tools;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use anyhow::Result;
+use shani_core::{
+    policy::{self, Policy, PolicyError, Step, ToolShape},
+    review::declared_tools,
+    text::Plain,
+};
+
+pub use self::{check::Check, explain::Explain, replay::Replay, tools::Tools};
+use crate::{context::Context, output::Out};
+
+/// The outer error is a file that cannot be read, and the inner one a policy that is invalid.
+fn load(path: &Path) -> Result<Result<Policy, PolicyError>> {
+    Ok(Policy::parse(&policy::read(path)?, &policy::origin_of(path)))
+}
+
+/// The tools that programs have declared in the store.
+fn declared_shapes(context: &Context) -> Result<Vec<ToolShape>> {
+    Ok(declared_tools(&context.site()?)?.into_iter().map(|tool| tool.shape).collect())
+}
+
+fn write_steps(out: &mut Out, steps: &[Step]) -> io::Result<()> {
+    steps
+        .iter()
+        .zip(1..)
+        .try_for_each(|(step, number)| writeln!(out, "  {number}. {}", Plain(step)))
+}

@@ -1,0 +1,111 @@
+//! `shani tools`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+use shani_core::{
+    policy::{Diagnostic, Policy, Reach, ToolShape},
+    review::{DeclaredTool, declared_tools},
+    text::Plain,
+};
+
+use super::load;
+use crate::{
+    commands::Outcome,
+    context::Context,
+    output::{BAD, BOLD, Cell, Out, Table},
+};
+
+/// List the declared tools, the levels that their calls can have, and who would approve
+#[derive(Args)]
+#[command(after_help = "Example:\n  shani tools --format json")]
+pub struct Tools {}
+
+#[derive(Serialize)]
+struct Row {
+    /// The tool's name.
+    id: String,
+    #[serde(flatten)]
+    shape: ToolShape,
+    description: String,
+    location: String,
+    /// Absent if no call can be authorized, and then `obstacle` says why.
+    reach: Option<Reach>,
+    obstacle: Option<Diagnostic>,
+}
+
+impl Tools {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let policy = load(&context.policy_path()?)??;
+        let in_policy = policy.tools().map(|tool| DeclaredTool {
+            shape: tool.shape(),
+            description: tool.description().unwrap_or_default().to_owned(),
+            location: policy.site_of(tool).to_string(),
+        });
+        let declared = declared_tools(&context.site()?)?.into_iter().chain(in_policy);
+        let mut rows: Vec<_> = declared.map(|tool| Row::new(tool, &policy)).collect();
+        rows.sort_by(|a, b| a.id.cmp(&b.id));
+        context.print(&rows, |out| list(out, &rows, &policy))?;
+        Ok(Outcome::Success)
+    }
+}
+
+impl Row {
+    fn new(DeclaredTool { shape, description, location }: DeclaredTool, policy: &Policy) -> Self {
+        Self {
+            id: shape.declaration.name.to_string(),
+            reach: policy.reach(&shape),
+            obstacle: policy.obstacle(&shape).map(|obstacle| obstacle.diagnostic),
+            shape,
+            description,
+            location,
+        }
+    }
+}
+
+fn list(out: &mut Out, rows: &[Row], policy: &Policy) -> io::Result<()> {
+    if rows.is_empty() {
+        return writeln!(
+            out,
+            "No tool is declared. A program declares its own as it opens a gate."
+        );
+    }
+    let mut table =
+        Table::new(["TOOL", "BLAST RADIUS", "TYPE", "D-SAL", "APPROVAL", "DECLARED AT"]);
+    for Row { id, shape: ToolShape { declaration, .. }, location, reach, .. } in rows {
+        let flag = if declaration.irreversible { ", irreversible" } else { "" };
+        table.row([
+            Cell::styled(BOLD, id),
+            format!("{}{flag}", declaration.blast_radius).into(),
+            (&declaration.decision_type).into(),
+            reach.as_ref().map_or(Cell::styled(BAD, "never"), |reach| levels(reach).into()),
+            Cell::optional(reach.as_ref().map(|reach| approval(reach, policy))),
+            location.into(),
+        ]);
+    }
+    table.write(out)?;
+    let mut obstacles = rows.iter().filter_map(|row| row.obstacle.as_ref());
+    obstacles.try_for_each(|obstacle| writeln!(out, "\n{}", Plain(obstacle)))
+}
+
+fn levels(Reach { least, most, .. }: &Reach) -> String {
+    match least.level == most.level {
+        true => least.level.to_string(),
+        false => format!("{} to {}", least.level, most.level),
+    }
+}
+
+fn approval(Reach { least, most, approvers, .. }: &Reach, policy: &Policy) -> String {
+    let number = match (least.people, most.people) {
+        (_, 0) => return "none".into(),
+        (least, most) if least == most => least.to_string(),
+        (least, most) => format!("{least} to {most}"),
+    };
+    match approvers.as_slice() {
+        [] if policy.approvers().is_empty() => format!("{number}: the local operator"),
+        [] => format!("{number}: nobody may"),
+        names => format!("{number}: {}", names.join(", ")),
+    }
+}
