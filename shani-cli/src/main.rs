@@ -1,9 +1,11 @@
 //! The `shani` command.
 
 mod commands;
+mod console;
 mod context;
 mod mcp;
 mod output;
+mod server;
 
 use std::{io::Write, process::ExitCode};
 
@@ -73,13 +75,17 @@ fn report(error: &anyhow::Error) -> ExitCode {
         Some(OperatorError::Refused(_)) => ("refused", NEGATIVE),
         _ => ("error", ERROR),
     };
-    let message = error.chain().map(describe).collect::<Vec<_>>().join(": ");
+    let message = explain(error);
     let lines: Vec<_> = message.lines().map(|line| Plain(line).to_string()).collect();
     let message = lines.join("\n");
     // A policy's diagnostic comes with a label of its own.
     let message = message.strip_prefix("error: ").unwrap_or(&message);
     let _ = writeln!(anstream::stderr(), "{BAD}{label}:{BAD:#} {message}");
     ExitCode::from(status)
+}
+
+fn explain(error: &anyhow::Error) -> String {
+    error.chain().map(describe).collect::<Vec<_>>().join(": ")
 }
 
 /// Leaves out the advice on retrying, which the gate words for a model.

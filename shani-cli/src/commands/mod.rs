@@ -3,6 +3,7 @@
 mod advance;
 mod audit;
 mod completions;
+mod console;
 mod diff;
 mod grants;
 mod halt;
@@ -11,6 +12,7 @@ mod key;
 mod mcp;
 mod note;
 mod policy;
+mod relay;
 mod requests;
 mod sessions;
 mod store;
@@ -53,6 +55,8 @@ pub enum Command {
     #[command(subcommand)]
     Store(store::Store),
     Diff(diff::Diff),
+    Console(console::Console),
+    Relay(relay::Relay),
     Completions(completions::Completions),
     Mcp(mcp::Mcp),
 }
@@ -82,6 +86,8 @@ impl Command {
             Self::Replay(command) => command.run(context),
             Self::Store(command) => command.run(context),
             Self::Diff(command) => command.run(context),
+            Self::Console(command) => command.run(context),
+            Self::Relay(command) => command.run(context),
             Self::Completions(command) => command.run(),
         }
     }

@@ -6,3 +6,4 @@ mod policy;
 mod requests;
 #[allow(dead_code)]
 mod support;
+mod web;
