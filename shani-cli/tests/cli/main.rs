@@ -1,9 +1,12 @@
 //! The `shani` binary, run as people run it.
 
+mod audit;
+mod controls;
 mod diff;
+mod frame;
 mod mcp;
 mod policy;
 mod requests;
-#[allow(dead_code)]
+mod setup;
 mod support;
 mod web;
