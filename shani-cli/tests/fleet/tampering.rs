@@ -63,7 +63,11 @@ fn every_field_of_every_row_is_checked(bed: &Bed) {
             let script = format!("BEGIN; {restore}; {change} WHERE seq = {seq}; COMMIT");
             // The database refuses a few of these, and a few leave the row as it was.
             if bed.meddle(&script) && store.entry(seq).ok().as_ref() != Some(&original) {
-                assert!(log.verify().is_err(), "{change} in record {seq}");
+                let verdict = log.verify();
+                assert!(
+                    matches!(verdict, Err(VerifyError::Failed { .. })),
+                    "{change} in record {seq}: {verdict:?}"
+                );
                 changed += 1;
             }
         }

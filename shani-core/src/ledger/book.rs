@@ -115,8 +115,8 @@ impl Book {
     }
 
     pub fn transact(&mut self, run: impl FnOnce(&mut Txn<'_>)) -> Result<(), Error> {
-        // The slow part of opening happens before other writers are locked out.
-        if self.view.is_none() {
+        // A long read happens before other writers are locked out. Only a gate keeps up by itself.
+        if self.view.is_none() || self.setup.role != Role::Gate {
             self.catch_up(|store| store.status())?;
         }
         let written = self.catch_up(|store| store.begin()).and_then(|at| self.write(at, run));

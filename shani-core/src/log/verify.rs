@@ -71,7 +71,12 @@ impl From<Broken> for VerifyError {
 
 impl From<StoreError> for VerifyError {
     fn from(error: StoreError) -> Self {
-        Self::Unreadable(error.into())
+        match error.record {
+            Some(seq) => {
+                Broken { seq, reason: "was changed: shani writes no such row".into() }.into()
+            }
+            None => Self::Unreadable(error.into()),
+        }
     }
 }
 

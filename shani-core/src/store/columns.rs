@@ -12,34 +12,44 @@ pub const RESTORE: &str = "restore it from a backup and run `shani audit accept`
 pub enum Unsound {
     #[error("holds a row that shani did not write: {RESTORE}")]
     Malformed,
+    #[error("holds a row that shani did not write, as record {0}: {RESTORE}")]
+    Record(u64),
     #[error("is in format {0}, which needs a newer shani")]
     Newer(u32),
     #[error("does not exist, or failed earlier in this transaction, so nothing was written")]
     NoTransaction,
 }
 
-pub fn entry(
-    seq: i64,
-    hash: &[u8],
-    signer: Option<&[u8]>,
-    signature: Option<&[u8]>,
-    body: String,
-) -> Result<Entry, Unsound> {
-    let seal = match (signer, signature) {
-        (Some(signer), Some(signature)) => {
-            Some(Seal { signer: Did(fixed(signer)?), signature: Signature(fixed(signature)?) })
-        }
-        (None, None) => None,
-        _ => return Err(Unsound::Malformed),
-    };
-    Ok(Entry { seq: place(seq), hash: Digest(fixed(hash)?), seal, body })
+/// An entry's `hash`, `signer`, `signature` and `body`.
+pub type Fields<'a> = (&'a [u8], Option<&'a [u8]>, Option<&'a [u8]>, String);
+
+/// Takes `None` for fields of the wrong types.
+pub fn entry(seq: i64, fields: Option<Fields<'_>>) -> Result<Entry, Unsound> {
+    let seq = place(seq);
+    let entry = fields.and_then(|(hash, signer, signature, body)| {
+        let seal = match (signer, signature) {
+            (None, None) => None,
+            _ => Some(Seal {
+                signer: Did(fixed(signer?)?),
+                signature: Signature(fixed(signature?)?),
+            }),
+        };
+        Some(Entry { seq, hash: Digest(fixed(hash)?), seal, body })
+    });
+    entry.ok_or(Unsound::Record(seq))
 }
 
-pub fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N], Unsound> {
-    bytes.try_into().map_err(|_| Unsound::Malformed)
+/// The end of the log, from its last row.
+pub fn last(seq: i64, hash: Option<&[u8]>) -> Result<(u64, Digest), Unsound> {
+    let seq = place(seq);
+    Ok((seq, Digest(hash.and_then(fixed).ok_or(Unsound::Record(seq))?)))
 }
 
-pub fn place(seq: i64) -> u64 {
+fn fixed<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
+    bytes.try_into().ok()
+}
+
+fn place(seq: i64) -> u64 {
     seq.try_into().unwrap_or(0)
 }
 

@@ -149,11 +149,13 @@ pub enum Order {
 pub struct StoreError {
     location: String,
     problem: String,
+    /// The record that is not even shaped like one, if that is the problem.
+    pub(crate) record: Option<u64>,
 }
 
 impl StoreError {
     pub(crate) fn new(location: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self { location: location.to_string(), problem: problem.to_string() }
+        Self { location: location.to_string(), problem: problem.to_string(), record: None }
     }
 }
 

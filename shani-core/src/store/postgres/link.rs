@@ -9,7 +9,6 @@ use tokio_postgres::{Client, Row, Statement, types::FromSql};
 use super::{Address, Fault, Wire, schema};
 use crate::{
     audit::Entry,
-    digest::Digest,
     id::SessionId,
     store::{
         Order, Status, Writes,
@@ -147,9 +146,9 @@ impl Link {
         };
         let (low, high) = (columns::integer(low), columns::integer(high));
         let rows = self.wire.run(async |client| client.query(select, &[&low, &high]).await)?;
-        let entry = |row| {
-            columns::entry(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?)
-        };
+        let fields =
+            |row| Ok::<_, Unsound>((get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?));
+        let entry = |row| columns::entry(get(row, 0)?, fields(row).ok());
         Ok(rows.iter().map(entry).collect::<Result<_, _>>()?)
     }
 
@@ -282,13 +281,9 @@ fn take_page<'a, T>(items: &mut &'a [T], size: impl Fn(&T) -> usize) -> &'a [T] 
 }
 
 fn status(row: &Row) -> Result<Status, Fault> {
-    let last = match (get::<Option<i64>>(row, 0)?, get::<Option<&[u8]>>(row, 1)?) {
-        (Some(seq), Some(hash)) => Some((columns::place(seq), Digest(columns::fixed(hash)?))),
-        (None, _) => None,
-        (Some(_), None) => return Err(Unsound::Malformed.into()),
-    };
+    let last = get::<Option<i64>>(row, 0)?.map(|seq| columns::last(seq, get(row, 1).ok()));
     let now = Timestamp::from_millisecond(get(row, 2)?).map_err(|_| Unsound::Malformed)?;
-    Ok(Status { last, now: Some(now) })
+    Ok(Status { last: last.transpose()?, now: Some(now) })
 }
 
 fn get<'a, T: FromSql<'a>>(row: &'a Row, column: usize) -> Result<T, Unsound> {

@@ -121,8 +121,10 @@ impl Postgres {
         Ok(link)
     }
 
-    fn error(&self, problem: impl fmt::Display) -> StoreError {
-        StoreError::new(&self.server, problem)
+    fn error(&self, fault: Fault) -> StoreError {
+        let record =
+            if let Fault::Unsound(Unsound::Record(seq)) = fault { Some(seq) } else { None };
+        StoreError { record, ..StoreError::new(&self.server, fault) }
     }
 }
 
@@ -144,7 +146,7 @@ impl Store for Postgres {
 
     fn commit(&mut self, writes: &Writes) -> Result<(), StoreError> {
         if !std::mem::take(&mut self.is_writer) {
-            return Err(self.error(Unsound::NoTransaction));
+            return Err(self.error(Unsound::NoTransaction.into()));
         }
         self.try_once(|link| link.commit(writes)).or_else(|fault| {
             let unknown = writes.entries.last().filter(|_| fault.is_disconnection());

@@ -69,7 +69,9 @@ impl Sqlite {
     }
 
     fn error(&self, fault: &Fault) -> StoreError {
-        StoreError::new(self.folder.display(), fault)
+        let record =
+            if let Fault::Unsound(Unsound::Record(seq)) = fault { Some(*seq) } else { None };
+        StoreError { record, ..StoreError::new(self.folder.display(), fault) }
     }
 }
 
@@ -206,15 +208,12 @@ fn execute(db: &Connection, sql: &str) -> Result<(), Fault> {
 fn last(db: &Connection) -> Result<Option<(u64, Digest)>, Fault> {
     let mut select =
         db.prepare_cached("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")?;
-    Ok(select
-        .query_row([], |row| Ok((columns::place(row.get(0)?), Digest(row.get(1)?))))
-        .optional()?)
+    let last = |row: &Row<'_>| Ok(columns::last(row.get(0)?, row.get_ref(1)?.as_blob().ok()));
+    Ok(select.query_row([], last).optional()?.transpose()?)
 }
 
 fn entry(row: &Row<'_>) -> Result<Entry, Fault> {
-    let bytes = |column| -> rusqlite::Result<_> {
-        Ok(row.get_ref(column)?.as_blob_or_null().map_err(|_| Unsound::Malformed))
-    };
-    let hash = bytes(1)??.ok_or(Unsound::Malformed)?;
-    Ok(columns::entry(row.get(0)?, hash, bytes(2)??, bytes(3)??, row.get(4)?)?)
+    let bytes = |column| row.get_ref(column).ok()?.as_blob_or_null().ok();
+    let fields = || Some((bytes(1)??, bytes(2)?, bytes(3)?, row.get(4).ok()?));
+    Ok(columns::entry(row.get(0)?, fields())?)
 }
