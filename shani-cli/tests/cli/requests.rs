@@ -7,19 +7,19 @@ use crate::support::{POLICY, Project, Run, as_child};
 
 /// Pays a customer back.
 #[governed(blast_radius = "significant", target = order)]
-fn pay_back(order: &str, amount: u32) -> Result<u32, Error> {
+fn give_back(order: &str, amount: u32) -> Result<u32, Error> {
     Ok(amount)
 }
 
 #[test]
 fn an_approval_releases_a_call_that_waits_in_another_process() {
-    as_child(|_| format!("{:?}", pay_back("o1", 20)));
+    as_child(|_| format!("{:?}", give_back("o1", 20)));
     let project = Project::with_policy("[agents.ops]\ngranted_dsal = 2");
     let test = "requests::an_approval_releases_a_call_that_waits_in_another_process";
     let mut agent = project.spawn(test, "");
 
     let id = project.first_id(&["pending"]);
-    project.shani(&["approve", &id[..6]]).exits(0).says("pay_back on o1");
+    project.shani(&["approve", &id[..6]]).exits(0).says("give_back on o1");
 
     assert_eq!(agent.result(), "Ok(20)");
     project.shani(&["audit", "verify"]).exits(0);
@@ -29,11 +29,11 @@ fn an_approval_releases_a_call_that_waits_in_another_process() {
 fn the_caller_reads_the_note_of_a_denial() {
     let project = Project::new();
     let agent = project.agent();
-    agent.in_scope(|| pay_back("o1", 20)).unwrap_err();
+    agent.in_scope(|| give_back("o1", 20)).unwrap_err();
 
     project.shani(&["deny", &project.first_id(&["pending"]), "--note", "paid already"]).exits(0);
 
-    let denial = agent.in_scope(|| pay_back("o1", 20)).unwrap_err();
+    let denial = agent.in_scope(|| give_back("o1", 20)).unwrap_err();
     assert!(denial.to_string().contains("paid already"), "{denial}");
 }
 
@@ -46,7 +46,7 @@ fn announce(channel: &str, text: &str, token: &str, evidence: &[Evidence]) -> Re
 /// A project in which one refund of 20 waits, and that request's id.
 fn with_request(policy: &str) -> (Project, String) {
     let project = Project::with_policy(policy);
-    project.agent().in_scope(|| pay_back("o1", 20)).unwrap_err();
+    project.agent().in_scope(|| give_back("o1", 20)).unwrap_err();
     let id = project.first_id(&["pending"]);
     (project, id)
 }
@@ -103,7 +103,7 @@ fn an_agents_text_cannot_act_on_the_terminal() {
 fn an_id_that_names_no_request_or_several_is_an_error() {
     let project = Project::new();
     let agent = project.agent();
-    (0..17).for_each(|amount| drop(agent.in_scope(|| pay_back("o1", amount))));
+    (0..17).for_each(|amount| drop(agent.in_scope(|| give_back("o1", amount))));
     let pending = project.json(&["pending"]);
     let mut digits: Vec<_> = (0..17).map(|at| &pending[at]["id"].as_str().unwrap()[..1]).collect();
     digits.sort_unstable();
@@ -142,7 +142,7 @@ fn two_people_approve_with_their_own_keys() {
     let approvers = approver("ann") + &approver("bob");
     project.write("shani.toml", format!("two_person_at_dsal = 2\n{approvers}{POLICY}"));
     let agent = project.agent();
-    agent.in_scope(|| pay_back("o1", 20)).unwrap_err();
+    agent.in_scope(|| give_back("o1", 20)).unwrap_err();
     let id = project.first_id(&["pending"]);
 
     run_as("ann", &["approve", &id]).exits(0).says("a second person");
@@ -150,7 +150,7 @@ fn two_people_approve_with_their_own_keys() {
     project.shani(&["pending"]).says("1 of 2");
     run_as("bob", &["approve", &id]).exits(0);
 
-    agent.in_scope(|| pay_back("o1", 20)).unwrap();
+    agent.in_scope(|| give_back("o1", 20)).unwrap();
     project.shani(&["audit", "log", "--status", "authorized"]).says("by ann, bob");
     project.shani(&["audit", "verify"]).exits(0);
 }
@@ -164,7 +164,7 @@ fn set_approves_other_arguments() {
     project.shani(&["approve", &id, "--set", "amount=5", "--set", "order=o=2"]).exits(0);
 
     let agent = project.agent();
-    let told = agent.in_scope(|| pay_back("o1", 20)).unwrap_err().to_string();
+    let told = agent.in_scope(|| give_back("o1", 20)).unwrap_err().to_string();
     assert!(told.ends_with(r#"{"amount":5,"order":"o=2"}"#), "{told}");
-    assert_eq!(agent.in_scope(|| pay_back("o=2", 5)).unwrap(), 5);
+    assert_eq!(agent.in_scope(|| give_back("o=2", 5)).unwrap(), 5);
 }

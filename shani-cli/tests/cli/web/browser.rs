@@ -13,7 +13,7 @@ use serde_json::Value;
 use shani::{Agent, DenialCode, Error, approval::RequestStatus, governed};
 
 use super::{
-    fixtures::{HOSTILE, HOSTILE_AS_TEXT, Served, ask, pay_back},
+    fixtures::{HOSTILE, HOSTILE_AS_TEXT, Served, ask, reimburse},
     webdriver::{Browser, ENTER},
 };
 use crate::support::{Project, eventually};
@@ -40,7 +40,7 @@ impl Desk {
     /// Makes a call that blocks until it is answered.
     fn call(&self, customer: &'static str, amount: u32) -> JoinHandle<Result<u32, Error>> {
         let agent = self.agent.clone().wait(Duration::from_secs(120));
-        thread::spawn(move || pay_back(&agent, customer, amount))
+        thread::spawn(move || reimburse(&agent, customer, amount))
     }
 }
 
@@ -78,7 +78,7 @@ fn calls_are_approved_amended_and_denied() {
     browser.click("#amend .primary");
     let Err(Error::Amended { arguments, .. }) = call.join().unwrap() else { panic!("not amended") };
     assert_eq!(arguments.get("amount"), Some(&shani::Value::Int(50)));
-    assert_eq!(pay_back(&desk.agent, "bo", 50).unwrap(), 50);
+    assert_eq!(reimburse(&desk.agent, "bo", 50).unwrap(), 50);
 
     // By keyboard alone. Enter in the note must not answer.
     let call = desk.call("cy", 70);

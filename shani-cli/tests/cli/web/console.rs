@@ -9,7 +9,7 @@ use shani::{
     graph::{END, State, StateGraph},
 };
 
-use super::fixtures::{HOSTILE, PASSWORD, Served, ask, client, logged, pay_back, status_and_text};
+use super::fixtures::{HOSTILE, PASSWORD, Served, ask, client, logged, reimburse, status_and_text};
 use crate::support::{AGENT, POLICY, Project, eventually};
 
 const PAGES: [&str; 6] = ["requests", "sessions", "controls", "runs", "trust", "audit"];
@@ -119,8 +119,8 @@ fn strangers_other_sites_and_other_hosts_are_refused() {
     assert_eq!(console.get(&format!("approve?id={id}")).0, 405);
     assert_eq!(agent.gate().approvals().get(&id).unwrap().status, RequestStatus::Pending);
 
-    assert_eq!(console.post("approve", &form), (200, "Approved pay_back on ada.".into()));
-    assert_eq!(pay_back(&agent, "ada", 20).unwrap(), 20);
+    assert_eq!(console.post("approve", &form), (200, "Approved reimburse on ada.".into()));
+    assert_eq!(reimburse(&agent, "ada", 20).unwrap(), 20);
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn an_amendment_changes_only_what_was_edited() {
     assert_eq!(amend("20", "007"), (409, "the amendment changes nothing".into()));
     assert!(amend("ten", "007").1.starts_with("`amount`: invalid JSON"));
     assert_eq!(amend("20", "008").0, 200);
-    assert_eq!(pay_back(&agent, "008", 20).unwrap(), 20);
+    assert_eq!(reimburse(&agent, "008", 20).unwrap(), 20);
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn a_grant_lets_calls_through_until_it_is_revoked() {
     let grant = &page[page.find(r#"action="grant""#).unwrap()..];
     let form = ["tool", "agent", "target", "duration"].map(|name| (name, input(grant, name)));
     assert_eq!(console.post("grant", &[&form[..], &[("uses", "5"), ("note", "")]].concat()).0, 200);
-    assert_eq!(pay_back(&agent, "ada", 20).unwrap(), 20);
+    assert_eq!(reimburse(&agent, "ada", 20).unwrap(), 20);
     ask(&agent, "bo", 20);
 
     let controls = console.page("controls");
@@ -253,7 +253,7 @@ fn a_log_that_is_cut_short_raises_the_alarm_and_can_still_be_read() {
     let console = Console::sign_in(&project);
     let audit =
         eventually(|| Some(console.page("audit")).filter(|it| it.contains("Not verified:")));
-    assert!(audit.contains("pay_back"));
+    assert!(audit.contains("reimburse"));
     let (status, requests) = console.get("requests");
     assert_eq!(status, 503);
     assert!(requests.contains("The log fails verification") && requests.contains("audit accept"));

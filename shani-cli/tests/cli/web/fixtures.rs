@@ -25,20 +25,20 @@ pub const HOSTILE_AS_TEXT: &str =
 pub const PASSWORD: &str = "correct-horse";
 
 /// Pays a customer back.
-#[governed(blast_radius = "significant", target = customer, name = "pay_back")]
-fn governed_pay_back(customer: &str, amount: u32, password: &str) -> Result<u32, Error> {
+#[governed(blast_radius = "significant", target = customer, name = "reimburse")]
+fn governed_reimburse(customer: &str, amount: u32, password: &str) -> Result<u32, Error> {
     assert_eq!(password, PASSWORD);
     Ok(amount)
 }
 
-pub fn pay_back(agent: &Agent, customer: &str, amount: u32) -> Result<u32, Error> {
-    agent.in_scope(|| governed_pay_back(customer, amount, PASSWORD))
+pub fn reimburse(agent: &Agent, customer: &str, amount: u32) -> Result<u32, Error> {
+    agent.in_scope(|| governed_reimburse(customer, amount, PASSWORD))
 }
 
 /// Makes a call that must be left pending.
 #[track_caller]
 pub fn ask(agent: &Agent, customer: &str, amount: u32) -> RequestId {
-    match pay_back(agent, customer, amount) {
+    match reimburse(agent, customer, amount) {
         Err(Error::Pending { request_id }) => request_id,
         other => panic!("not pending: {other:?}"),
     }

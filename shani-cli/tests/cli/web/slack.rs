@@ -10,7 +10,7 @@ use shani::{
 
 use super::{
     fixtures::{
-        HOSTILE, HOSTILE_AS_TEXT, PASSWORD, Served, ask, client, hmac, logged, pay_back,
+        HOSTILE, HOSTILE_AS_TEXT, PASSWORD, Served, ask, client, hmac, logged, reimburse,
         status_and_text,
     },
     mock::Mock,
@@ -131,7 +131,7 @@ fn a_listed_approver_approves_the_call_that_was_shown() {
     assert_eq!(shown_call(&message), workspace.request(id).to_string());
     assert!(shown_call(&message).contains(HOSTILE_AS_TEXT));
     assert!(!message.to_string().contains(PASSWORD));
-    assert_eq!(message["text"], "Approval needed: pay_back by ops, D-SAL 2");
+    assert_eq!(message["text"], "Approval needed: reimburse by ops, D-SAL 2");
 
     let approve = button(&message, "Approve").unwrap();
     workspace.press("UADA", &approve);
@@ -139,7 +139,7 @@ fn a_listed_approver_approves_the_call_that_was_shown() {
     assert_eq!((&update["ts"], button(&update, "Approve")), (&"17.01".into(), None));
     let by = &workspace.request(id).approvals[0].by;
     assert_eq!((by.name.as_str(), by.via), ("ada", Via::Slack));
-    assert_eq!(pay_back(&workspace.agent, HOSTILE, 20).unwrap(), 20);
+    assert_eq!(reimburse(&workspace.agent, HOSTILE, 20).unwrap(), 20);
 
     let (again, _) = workspace.ask(HOSTILE, 20);
     assert!(workspace.press_in_vain("UADA", &approve).0.contains("is spent"));
@@ -152,7 +152,7 @@ fn a_denial_reaches_the_caller() {
     let workspace = Workspace::new(&[]);
     workspace.press("UBO", &button(&workspace.ask("eve", 20).1, "Deny").unwrap());
     assert!(shown_call(&workspace.call("/chat.update")).contains("Denied     by bo"));
-    assert!(pay_back(&workspace.agent, "eve", 20).unwrap_err().to_string().contains("bo"));
+    assert!(reimburse(&workspace.agent, "eve", 20).unwrap_err().to_string().contains("bo"));
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn only_those_whom_the_policy_allows_are_counted() {
     assert_eq!(workspace.request(id).status, RequestStatus::Pending);
     workspace.press("UBO", &approve);
     workspace.call("/chat.update");
-    assert_eq!(pay_back(&workspace.agent, "eve", 5000).unwrap(), 5000);
+    assert_eq!(reimburse(&workspace.agent, "eve", 5000).unwrap(), 5000);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use shani::{
 };
 
 use super::{
-    fixtures::{HOSTILE, PASSWORD, Served, ask, hmac, logged, pay_back},
+    fixtures::{HOSTILE, PASSWORD, Served, ask, hmac, logged, reimburse},
     mock::{Mock, Received},
 };
 use crate::support::{AGENT, POLICY, Project, Run, eventually};
@@ -125,7 +125,7 @@ fn a_receiver_that_never_answers_holds_up_no_call() {
     assert!(!agent.gate().flush_channels(Duration::from_millis(10)));
 
     project.shani(&["approve", &id.to_string()]).exits(0);
-    assert_eq!(pay_back(&agent, "ada", 20).unwrap(), 20);
+    assert_eq!(reimburse(&agent, "ada", 20).unwrap(), 20);
 }
 
 #[test]
