@@ -5,6 +5,7 @@
 
 mod bed;
 mod cluster;
+mod compatibility;
 mod conformance;
 mod copying;
 mod faults;
