@@ -14,8 +14,10 @@ mod note;
 mod policy;
 mod relay;
 mod requests;
+mod runs;
 mod sessions;
 mod store;
+mod trust;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -46,6 +48,8 @@ pub enum Command {
     Grant(grants::Grant),
     Grants(grants::Grants),
     Revoke(grants::Revoke),
+    Runs(runs::Runs),
+    Trust(trust::Trust),
     #[command(subcommand)]
     Audit(audit::Audit),
     Check(policy::Check),
@@ -79,6 +83,8 @@ impl Command {
             Self::Grant(command) => command.run(context),
             Self::Grants(command) => command.run(context),
             Self::Revoke(command) => command.run(context),
+            Self::Runs(command) => command.run(context),
+            Self::Trust(command) => command.run(context),
             Self::Audit(command) => command.run(context),
             Self::Check(command) => command.run(context),
             Self::Tools(command) => command.run(context),

@@ -4,6 +4,7 @@ mod audit;
 mod controls;
 mod diff;
 mod frame;
+mod graphs;
 mod mcp;
 mod policy;
 mod requests;
