@@ -83,3 +83,28 @@ pub mod trust {
         Change, Dimension, HistoryEntry, Standing, TrustError, TrustEvent, TrustModel,
     };
 }
+
+/// The code in the README and the manual, compiled and run as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/approvals.md")]
+    mod approvals {}
+    #[doc = include_str!("../docs/channels.md")]
+    mod channels {}
+    #[doc = include_str!("../docs/checks.md")]
+    mod checks {}
+    #[doc = include_str!("../docs/contracts.md")]
+    mod contracts {}
+    #[doc = include_str!("../docs/governed.md")]
+    mod governed {}
+    #[doc = include_str!("../docs/graphs.md")]
+    mod graphs {}
+    #[doc = include_str!("../docs/operators.md")]
+    mod operators {}
+    #[doc = include_str!("../docs/toolsets.md")]
+    mod toolsets {}
+    #[doc = include_str!("../docs/trust.md")]
+    mod trust {}
+}
