@@ -1,7 +1,6 @@
 //! One guarded call: look the verdict up, or work it out, then audit it and stop or go on.
 
 use std::{
-    hash::{DefaultHasher, Hash, Hasher},
     pin::Pin,
     sync::{Arc, OnceLock},
     thread,
@@ -170,19 +169,15 @@ impl Check<'_> {
         }
     }
 
+    /// A cheap hash will do, since a collision only costs a second judgement.
     fn hash(&self, keys: &[Key; 2]) -> u64 {
-        let specs = keys[0].hash() ^ keys[1].hash().rotate_left(17);
-        if self.operations.is_empty() && self.accepted.is_empty() && self.source.is_none() {
-            return specs;
-        }
-        let mut hasher = DefaultHasher::new();
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        let mix = |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(GOLDEN_RATIO);
+        let word = |bytes: &[u8]| bytes.iter().fold(0, |word, byte| word << 8 | u64::from(*byte));
         let source = self.source.map(|source| source.id());
-        self.operations
-            .iter()
-            .chain(self.accepted)
-            .chain(&source)
-            .for_each(|text| text.hash(&mut hasher));
-        specs ^ hasher.finish()
+        let texts = self.operations.iter().chain(self.accepted).chain(&source);
+        let words = texts.flat_map(|text| text.as_bytes().chunks(8).map(word));
+        words.fold(mix(mix(0, keys[0].hash()), keys[1].hash()), mix)
     }
 
     fn is_for(&self, entry: &Entry, keys: &[Key; 2]) -> bool {
