@@ -7,13 +7,13 @@ use crate::support::{POLICY, Project, Run};
 
 /// Pays an order back.
 #[governed(blast_radius = "limited", target = order, redact(card))]
-fn reimburse(order: &str, amount: u32, card: &str) -> Result<String, Error> {
+fn pay_back(order: &str, amount: u32, card: &str) -> Result<String, Error> {
     let _ = (amount, card);
     Ok(shani::current_ado().unwrap().decision_id.to_string())
 }
 
 #[governed(blast_radius = "isolated", target = host, evidence = alerts)]
-fn cordon_off(host: &str, alerts: &[Evidence]) -> Result<usize, Error> {
+fn quarantine(host: &str, alerts: &[Evidence]) -> Result<usize, Error> {
     Ok(alerts.len())
 }
 
@@ -21,7 +21,7 @@ fn with_rule(keys: &str) -> String {
     format!("{POLICY}[[rules]]\nname = 'r'\n{keys}\n")
 }
 
-const LARGE: &str = "tool = 'reimburse'\nwhen = 'args.amount > 100'\nmin_dsal = 2";
+const LARGE: &str = "tool = 'pay_back'\nwhen = 'args.amount > 100'\nmin_dsal = 2";
 
 #[test]
 fn check_shows_an_invalid_line_but_not_its_password() {
@@ -34,7 +34,7 @@ fn check_shows_an_invalid_line_but_not_its_password() {
 
 #[test]
 fn check_runs_the_policys_tests_against_the_declared_functions() {
-    let test = "[[tests]]\nname = 'large'\ntool = 'reimburse'\nargs.amount = 500\nexpect = 2\n";
+    let test = "[[tests]]\nname = 'large'\ntool = 'pay_back'\nargs.amount = 500\nexpect = 2\n";
     let project = Project::with_policy(&(with_rule(LARGE) + test));
     project.shani(&["check"]).exits(1).says("run the program once");
     assert!(!project.path(".shani").exists(), "checking creates no store");
@@ -49,10 +49,10 @@ fn check_runs_the_policys_tests_against_the_declared_functions() {
 
 #[test]
 fn check_reports_a_rule_whose_tool_is_misspelt() {
-    let project = Project::with_policy(&with_rule("tool = 're_imburse'\ndeny = 'no'"));
+    let project = Project::with_policy(&with_rule("tool = 'payback'\ndeny = 'no'"));
     project.gate();
     let run = project.shani(&["check"]).exits(0).says("rule `r` matches no declared tool");
-    run.says("did you mean `reimburse`?");
+    run.says("did you mean `pay_back`?");
     let report = project.shani(&["check", "--strict", "--format", "json"]).exits(1).json();
     assert_eq!(report["warnings"].as_array().unwrap().last().unwrap()["site"]["line"], 6);
 }
@@ -64,10 +64,10 @@ fn tools_lists_each_ones_range_and_approvers() {
     project.gate();
     let tools = project.json(&["tools"]);
     let tool = |id: &str| tools.as_array().unwrap().iter().find(|it| it["id"] == id).unwrap();
-    assert_eq!(tool("reimburse")["description"], "Pays an order back.");
-    assert!(tool("reimburse")["location"].as_str().unwrap().contains("policy.rs:"));
+    assert_eq!(tool("pay_back")["description"], "Pays an order back.");
+    assert!(tool("pay_back")["location"].as_str().unwrap().contains("policy.rs:"));
     assert_eq!(
-        tool("reimburse")["reach"],
+        tool("pay_back")["reach"],
         json!({
             "agents": ["ops"],
             "least": { "level": 1, "people": 0 },
@@ -84,9 +84,9 @@ fn explain_traces_a_described_call() {
     let project = Project::with_policy(&with_rule(LARGE));
     project.gate();
     let explain = |more: &[&str]| Run::of(project.command(&["explain", "--tool"]).args(more));
-    explain(&["reimburse", "--arg", "amount=250"]).exits(0).says("At least 2: rule `r` matches.");
-    explain(&["reimburse", "--arg", "amount=lots"]).exits(1).says("Denied (rule_error)");
-    explain(&["reimbrse"]).exits(2).says("did you mean `reimburse`?");
+    explain(&["pay_back", "--arg", "amount=250"]).exits(0).says("At least 2: rule `r` matches.");
+    explain(&["pay_back", "--arg", "amount=lots"]).exits(1).says("Denied (rule_error)");
+    explain(&["pay_bck"]).exits(2).says("did you mean `pay_back`?");
     let run = explain(&["new", "--blast-radius=limited", "--target=prod", "--format=json"]);
     assert_eq!(run.exits(0).json()["level"], 2);
 }
@@ -94,10 +94,10 @@ fn explain_traces_a_described_call() {
 #[test]
 fn explain_finds_a_decision_in_the_log() {
     let project = Project::new();
-    let id = project.agent().in_scope(|| reimburse("o-\x1b[2J", 250, "4111111111")).unwrap();
+    let id = project.agent().in_scope(|| pay_back("o-\x1b[2J", 250, "4111111111")).unwrap();
     project.write("shani.toml", with_rule(LARGE));
 
-    let run = project.shani(&["explain", &id[..12]]).exits(0).says(r"reimburse on o-\u{1b}[2J");
+    let run = project.shani(&["explain", &id[..12]]).exits(0).says(r"pay_back on o-\u{1b}[2J");
     run.says("Runs at once.").says("Under today's policy: D-SAL 2");
     assert!(!project.json(&["explain", &id]).to_string().contains("4111111111"));
     project.shani(&["explain", &"f".repeat(32)]).exits(2).says("there is no decision");
@@ -107,7 +107,7 @@ fn explain_finds_a_decision_in_the_log() {
 fn replay_lists_each_changed_call_once_and_no_other() {
     let project = Project::with_policy(&with_rule(LARGE));
     let agent = project.agent();
-    let call = |order, amount| agent.in_scope(|| reimburse(order, amount, "4111111111"));
+    let call = |order, amount| agent.in_scope(|| pay_back(order, amount, "4111111111"));
     call("small", 5).unwrap();
     call("medium", 50).unwrap();
     let Err(Error::Pending { request_id }) = call("large", 500) else { panic!("it should wait") };
@@ -143,7 +143,7 @@ fn replay_weighs_evidence_by_the_new_policys_sources() {
         Evidence::new("edr", "beacon", 0.9).signed(&key, "prod-1"),
         Evidence::new("siem", "logins", 0.9),
     ];
-    project.agent().in_scope(|| cordon_off("prod-1", &alerts)).unwrap();
+    project.agent().in_scope(|| quarantine("prod-1", &alerts)).unwrap();
     let replay = |edr: shani::Did| {
         let sources = format!("[evidence_sources]\nedr.key = '{edr}'\nsiem.unsigned = true");
         project.write("new.toml", format!("{POLICY}{sources}"));
@@ -159,9 +159,9 @@ fn replay_uses_the_trust_score_of_the_time() {
     let gate = project.gate();
     for (score, order) in [(0.9, "trusted"), (0.2, "doubted"), (0.8, "forgiven")] {
         gate.trust().set_score("ops", score).unwrap();
-        gate.agent("ops").unwrap().in_scope(|| reimburse(order, 5, "4111111111")).unwrap();
+        gate.agent("ops").unwrap().in_scope(|| pay_back(order, 5, "4111111111")).unwrap();
     }
     project.write("new.toml", format!("{POLICY}min_trust = 0.6"));
     let run = project.shani(&["replay", "new.toml"]).exits(1).says("1 changed, 0 unknown");
-    run.says("reimburse on doubted").says("low_trust");
+    run.says("pay_back on doubted").says("low_trust");
 }
