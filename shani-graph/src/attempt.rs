@@ -1,10 +1,16 @@
 //! One visit to a node: its attempts, and how it ends.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    task::Poll,
+};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt, future};
 use serde::{Deserialize, Serialize};
-use tracing::{Instrument, field::Empty};
+use shani_core::gate::with_visit;
+use tracing::{Instrument, Level, field::Empty};
 
 use crate::{
     Cause, Context, Event, State, Wait,
@@ -43,6 +49,7 @@ impl<S: State> Visited<S> {
     }
 }
 
+#[inline]
 pub(crate) async fn visit<S: State>(
     plan: &Plan<S>,
     state: &S,
@@ -50,6 +57,20 @@ pub(crate) async fn visit<S: State>(
     encode: Option<Encode<S>>,
 ) -> Visited<S> {
     let node = &plan.nodes[cx.visit.node];
+    if encode.is_none() && node.options.is_empty() && !tracing::span_enabled!(Level::INFO) {
+        let ending = conclude(&cx.visit, attempt(node, state, cx).await);
+        return Visited { ending, record: cx.visit.record() };
+    }
+    Box::pin(observed_visit(node, state, cx, encode)).await
+}
+
+/// A visit with its options, events and span, which most steps need not pay for.
+async fn observed_visit<S: State>(
+    node: &Node<S>,
+    state: &S,
+    cx: &Context,
+    encode: Option<Encode<S>>,
+) -> Visited<S> {
     if node.is_boundary() {
         return Visited { ending: Ending::Done(S::Update::default()), record: None };
     }
@@ -64,15 +85,9 @@ pub(crate) async fn visit<S: State>(
         shani.graph.outcome = Empty,
         "error.type" = Empty,
     );
-    let ending = if node.options.is_empty() && span.is_disabled() {
-        conclude(&cx.visit, attempt(node, state, cx).await)
-    } else {
-        Box::pin(attempts(node, state, cx).instrument(span.clone())).await
-    };
+    let ending = attempts(node, state, cx).instrument(span.clone()).await;
+    trace(&span, &ending);
     let visited = Visited { ending, record: cx.visit.record() };
-    if !span.is_disabled() {
-        trace(&span, &visited.ending);
-    }
     if let Some(encode) = encode {
         cx.visit.run.emit(|| event(cx, &visited, encode));
     }
@@ -110,27 +125,32 @@ async fn attempts<S: State>(node: &Node<S>, state: &S, cx: &Context) -> Ending<S
     }
 }
 
-async fn attempt<S: State>(
-    node: &Node<S>,
-    state: &S,
-    cx: &Context,
-) -> Result<S::Update, Box<Cause>> {
-    let work = async {
-        match &node.body {
-            Body::Work(work) => work.start(state, cx).await,
-            Body::Gate(gate) => {
-                Box::pin(gates::pass_through(&**gate, state, cx)).await.map(|()| Default::default())
-            }
-            Body::Boundary => Ok(S::Update::default()),
+/// Runs the node once, with its visit in the gate's scope.
+#[inline]
+fn attempt<'a, S: State>(
+    node: &'a Node<S>,
+    state: &'a S,
+    cx: &'a Context,
+) -> impl Future<Output = Result<S::Update, Box<Cause>>> {
+    let start = move || match &node.body {
+        Body::Work(work) => work.start(state, cx),
+        Body::Gate(gate) => {
+            gates::pass_through(&**gate, state, cx).map_ok(|()| Default::default()).boxed()
         }
+        Body::Boundary => future::ok(S::Update::default()).boxed(),
     };
-    match AssertUnwindSafe(cx.visit.attempt(work)).catch_unwind().await {
-        Ok(result) => result.map_err(|error| Box::new(Cause::Error(error))),
-        Err(panic) => Err(Box::new(Cause::from_panic(panic))),
-    }
+    let (mut scope, mut work) = (Some(cx.visit.begin_attempt()), None);
+    poll_fn(move |task| {
+        let poll = || work.get_or_insert_with(start).as_mut().poll(task);
+        match catch_unwind(AssertUnwindSafe(|| with_visit(&mut scope, poll))) {
+            Ok(poll) => poll.map_err(|error| Box::new(Cause::Error(error))),
+            Err(panic) => Poll::Ready(Err(Box::new(Cause::from_panic(panic)))),
+        }
+    })
 }
 
 /// The gate has noted any refusal on the visit, so the node's error need not be looked into.
+#[inline]
 fn conclude<U>(visit: &Visit, result: Result<U, Box<Cause>>) -> Ending<U> {
     match result {
         Ok(update) => Ending::Done(update),

@@ -84,8 +84,15 @@ impl Branch {
     }
 
     /// Leaves the fan-outs at that depth and deeper.
+    #[inline]
     pub fn close_items(&mut self, depth: usize) {
         while self.items.pop_if(|item| item.depth >= depth).is_some() {}
+    }
+
+    /// Whether governance has decided nothing on it.
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        self.known.is_none()
     }
 
     pub fn record(&self, node: &str) -> Option<&Record> {
@@ -100,6 +107,7 @@ impl Branch {
         self.known.as_ref()?.gate_record()?.result.as_ref()
     }
 
+    #[inline]
     pub fn parent(&self) -> Option<DecisionId> {
         Some(self.known.as_ref()?.parent?.1)
     }

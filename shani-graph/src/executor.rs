@@ -25,6 +25,8 @@ use crate::{
     visit::Visit,
 };
 
+const STEPS_PER_YIELD: u64 = 128;
+
 /// Where a run's progress is kept. In memory, that is nowhere.
 pub(crate) trait Journal<S: State>: Send + Sync {
     /// Keeps a visit that is over while others of its step may not be.
@@ -134,7 +136,10 @@ impl<S: State> Execution<S> {
                 self.waits.push(wait);
                 return Ok(Status::Waiting);
             }
-            self.run.breathe().await;
+            // Lets the events be read, and other tasks run even if no node ever waits.
+            if self.encode.is_some() || self.frontier.step.is_multiple_of(STEPS_PER_YIELD) {
+                tokio::task::yield_now().await;
+            }
         }
         Ok(if self.frontier.denied.is_empty() { Status::Finished } else { Status::Denied })
     }
@@ -145,6 +150,7 @@ impl<S: State> Execution<S> {
     }
 
     /// Sets up this step's visits, unless the step is being resumed.
+    #[inline]
     pub fn prepare(&mut self) {
         if !self.visited.is_empty() {
             return;
@@ -229,7 +235,9 @@ impl<S: State> Execution<S> {
         for (visit, cx) in self.visited.drain(..).flatten().zip(&mut self.contexts) {
             let (id, denied) = (cx.visit.node, matches!(visit.ending, Ending::Denied));
             let gate = plan.nodes[id].is_gate();
-            cx.branch.visited(&plan.names[id], gate, frontier.step, visit.record);
+            if visit.record.is_some() || !cx.branch.is_blank() {
+                cx.branch.visited(&plan.names[id], gate, frontier.step, visit.record);
+            }
             cx.hide_verdict = !gate;
             guarded(|| frontier.leave(plan, state, id, cx, denied))
                 .map_err(|cause| Failure::at(&plan.names[id], cause))?;
@@ -240,6 +248,7 @@ impl<S: State> Execution<S> {
     }
 
     /// Applies the updates that this step has produced, or none if two replace one field.
+    #[inline]
     pub fn merge(&mut self, journal: &mut impl Journal<S>) -> Result<(), Failure> {
         if self.visited.len() > 1 {
             self.check_conflicts()?;

@@ -81,14 +81,6 @@ impl RunInfo {
         }
     }
 
-    /// Between steps, lets the events be read, and other tasks run even if no node ever waits.
-    pub async fn breathe(&self) {
-        match self.events {
-            Some(_) => tokio::task::yield_now().await,
-            None => tokio::task::coop::consume_budget().await,
-        }
-    }
-
     /// The answer to a question, or else the question as people see it.
     pub async fn ask(&self, wait: Wait) -> Result<Result<Value, Wait>, RunsError> {
         match (&self.home, &wait) {

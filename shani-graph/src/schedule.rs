@@ -135,6 +135,7 @@ impl Frontier {
         Ok(true)
     }
 
+    #[inline(always)]
     fn arrive<S: State>(
         &mut self,
         plan: &Plan<S>,
@@ -173,11 +174,17 @@ impl Frontier {
     }
 
     /// Once every branch has moved: merges those that met, and lets go of joins that are complete.
+    #[inline]
     pub fn settle<S: State>(&mut self, plan: &Plan<S>) {
-        merge_twins(&mut self.ready);
-        if self.held.is_empty() {
-            return;
+        if self.ready.len() > 1 {
+            merge_twins(&mut self.ready);
         }
+        if !self.held.is_empty() {
+            self.release_joins(plan);
+        }
+    }
+
+    fn release_joins<S: State>(&mut self, plan: &Plan<S>) {
         merge_twins(&mut self.held);
         let joins: HashSet<_> = self.held.iter().map(|token| token.node).collect();
         // A join inside a subgraph waits only for branches of the same item outside it.
@@ -209,9 +216,6 @@ impl Token {
 
 /// Branches of one item that stand at one node become one branch, in the place of the first.
 fn merge_twins(tokens: &mut Vec<Token>) {
-    if tokens.len() < 2 {
-        return;
-    }
     let mut seen = HashMap::<_, usize>::with_capacity(tokens.len());
     for token in mem::take(tokens) {
         match seen.entry(token.identity()) {
@@ -238,6 +242,7 @@ struct Next {
 }
 
 impl Next {
+    #[inline]
     fn push(&mut self, hop: Hop) {
         if let Some(earlier) = self.last.replace(hop) {
             self.others.push(earlier);

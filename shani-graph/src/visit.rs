@@ -1,8 +1,6 @@
 //! What the gate reports to one visit of a node, and what the visit tells the gate.
 
 use std::{
-    future::poll_fn,
-    pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -15,7 +13,7 @@ use shani_core::{
     audit::Outcome,
     declaration::Declaration,
     digest::Digest,
-    gate::{self, Recall, with_visit},
+    gate::{self, Recall},
     id::DecisionId,
     ledger::Txn,
     policy::DenialCode,
@@ -83,6 +81,7 @@ impl Visit {
     }
 
     /// Makes `this` a new visit, in place unless a spawned task or the gate still holds the old.
+    #[inline]
     pub fn reuse(
         this: &mut Arc<Self>,
         node: NodeId,
@@ -109,6 +108,7 @@ impl Visit {
         self.log.get_or_init(Box::default).lock()
     }
 
+    #[inline]
     fn log_if_any(&self) -> Option<MutexGuard<'_, Log>> {
         self.log.get().map(|log| log.lock())
     }
@@ -117,14 +117,14 @@ impl Visit {
         self.log().calls.restore(number, call);
     }
 
-    /// Runs one attempt at the node, with this visit in the gate's scope.
-    pub async fn attempt<F: Future>(self: &Arc<Self>, work: F) -> F::Output {
+    /// Forgets all of the last attempt but its calls, and gives what to put in the gate's scope.
+    #[inline]
+    pub fn begin_attempt(self: &Arc<Self>) -> Arc<dyn gate::Visit> {
         if let Some(mut log) = self.log_if_any() {
             *log = Log { calls: std::mem::take(&mut log.calls), ..Log::default() };
             log.calls.start_attempt();
         }
-        let (mut scope, mut work) = (Some(self.clone() as Arc<dyn gate::Visit>), pin!(work));
-        poll_fn(|cx| with_visit(&mut scope, || work.as_mut().poll(cx))).await
+        self.clone()
     }
 
     pub fn has_calls(&self) -> bool {
@@ -157,9 +157,9 @@ impl Visit {
         (record.result, record.contract) = (Some(result), contract);
     }
 
+    #[inline]
     pub fn record(&self) -> Option<Arc<Record>> {
-        let record = self.log_if_any()?.record.clone();
-        Some(Arc::new(Record { step: self.step, slot: self.slot, ..record }))
+        self.log.get().map(|log| log.lock().record_at(self.step, self.slot))
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, prompt: &str) -> Result<T, AskError> {
@@ -194,6 +194,10 @@ impl Visit {
 }
 
 impl Log {
+    fn record_at(&self, step: u64, slot: usize) -> Arc<Record> {
+        Arc::new(Record { step, slot, ..self.record.clone() })
+    }
+
     fn wait_for(&mut self, wait: Wait) {
         if !self.waits.contains(&wait) {
             self.waits.push(wait);

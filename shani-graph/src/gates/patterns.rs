@@ -3,18 +3,27 @@
 use std::{convert::Infallible, ops::Range};
 
 use regex::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
-use regex_syntax::ast::{self, AssertionKind, Ast};
+use regex_syntax::{
+    ParserBuilder,
+    ast::{self, AssertionKind, Ast},
+    hir::literal::Extractor,
+};
 
 /// The most memory for the compiled set, and for each searching thread's cache of it.
 const MAX_BYTES: usize = 128 << 20;
+/// Up to this many vectorized searches for a prefix take less time than one pass of the set.
+const FEW: usize = 8;
 
 #[derive(Clone, Debug, Default)]
+
 pub(super) struct Patterns {
     /// The patterns without their word boundaries. With one in it, the whole set would fall back
     /// to an engine hundreds of times slower on meeting a character outside ASCII.
     loose: RegexSet,
     /// The patterns that lost a boundary, as written, to confirm a loose match.
     exact: Vec<Option<Regex>>,
+    /// If the patterns are few and each starts with a literal: those, to rule out clean text.
+    screen: Option<Vec<Regex>>,
 }
 
 impl Patterns {
@@ -38,10 +47,13 @@ impl Patterns {
             boundaries.into_iter().rev().for_each(|span| without.replace_range(span, "(?:)"));
             loose.push(without);
         }
+        let screen = (loose.len() <= FEW)
+            .then(|| loose.iter().map(|it| with_prefix(it)).collect())
+            .flatten();
         let mut set = RegexSetBuilder::new(loose);
         set.case_insensitive(true).size_limit(MAX_BYTES).dfa_size_limit(MAX_BYTES);
         let loose = set.build().map_err(|error| format!("the blocked patterns: {error}"))?;
-        Ok(Self { loose, exact })
+        Ok(Self { loose, exact, screen })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,11 +62,19 @@ impl Patterns {
 
     /// The index of each pattern that occurs in the text.
     pub fn found_in(&self, text: &str) -> impl Iterator<Item = usize> {
-        // Most text is clean, and only this first question can skip ahead by literal prefixes.
-        let candidates = self.loose.is_match(text).then(|| self.loose.matches(text));
+        let is_suspect =
+            self.screen.as_ref().is_none_or(|all| all.iter().any(|it| it.is_match(text)));
+        let candidates = is_suspect.then(|| self.loose.matches(text));
         let confirmed = move |&at: &usize| self.exact[at].as_ref().is_none_or(|r| r.is_match(text));
         candidates.into_iter().flatten().filter(confirmed)
     }
+}
+
+/// The pattern compiled alone, if every match of it starts with one of a few literals.
+fn with_prefix(pattern: &str) -> Option<Regex> {
+    let hir = ParserBuilder::new().case_insensitive(true).build().parse(pattern).ok()?;
+    Extractor::new().extract(&hir).min_literal_len().filter(|&length| length >= 3)?;
+    RegexBuilder::new(pattern).case_insensitive(true).build().ok()
 }
 
 struct WordBoundaries(Vec<Range<usize>>);
