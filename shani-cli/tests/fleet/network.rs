@@ -180,7 +180,9 @@ fn a_call_takes_four_round_trips_and_queries_share_connections() {
 
     agent.gate().audit().verify().unwrap();
     let connections = proxy.connections();
-    (0..10).for_each(|_| drop(agent.gate().audit().verify().unwrap()));
+    for _ in 0..10 {
+        agent.gate().audit().verify().unwrap();
+    }
     assert_eq!(proxy.connections(), connections);
     proxy.cut();
     agent.gate().audit().verify().unwrap();

@@ -18,7 +18,7 @@ const SNAPSHOT: &str = "snapshot";
 /// A snapshot is only a cache, so one from any other version is ignored rather than migrated.
 const PURPOSE: &str = concat!("shani/snapshot/", env!("CARGO_PKG_VERSION"));
 const LEAST_RECORDS_PER_SNAPSHOT: u64 = 4096;
-const SNAPSHOT_BYTES_PER_RECORD: u64 = 128;
+const SNAPSHOT_BYTES_PER_RECORD: u64 = 1024;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct View {
