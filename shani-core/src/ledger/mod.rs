@@ -18,12 +18,7 @@ pub(crate) use self::{
     kept::{KeptHead, accounts_for},
 };
 pub use self::{reader::Reader, txn::Txn};
-use crate::{
-    Error,
-    audit::Head,
-    id::SessionId,
-    task::{block_on, yield_now},
-};
+use crate::{Error, audit::Head, id::SessionId, task::block_on};
 
 /// A connection to a store, with its verified state.
 pub struct Ledger {
@@ -66,13 +61,7 @@ impl Ledger {
         F: FnOnce(&mut Txn<'_>) -> T + Send + 'static,
     {
         let (committed, turn) = self.writer.enqueue(job);
-        if turn.may_be_quick() {
-            // Other tasks that are ready get to join this commit, and none is starved.
-            yield_now().await;
-            turn.take_if_quick();
-        } else {
-            drop(turn);
-        }
+        turn.take_if_quick().await;
         committed.await
     }
 

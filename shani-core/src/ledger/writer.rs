@@ -12,13 +12,15 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
 use super::{Txn, book::Book};
-use crate::Error;
+use crate::{Error, task::yield_now};
 
 /// Keeps one commit from holding the store for long.
 const MOST_JOBS_PER_COMMIT: usize = 1024;
 /// The longest that a commit may be expected to take, if it is to hold an async runtime's thread.
 const QUICK: Duration = Duration::from_micros(250);
 const MOST_JOBS_PER_QUICK_COMMIT: usize = 4;
+/// A yield wakes another worker, which is too dear to do before every commit.
+const QUICK_COMMITS_PER_YIELD: u8 = 8;
 
 pub(super) struct Writer {
     pub book: Mutex<Book>,
@@ -31,6 +33,7 @@ struct Queue {
     jobs: Vec<Box<dyn Job>>,
     committing: bool,
     last_was_quick: bool,
+    quick_turns: u8,
     closed: bool,
 }
 
@@ -117,11 +120,20 @@ impl Turn<'_> {
         }
     }
 
-    pub fn may_be_quick(&self) -> bool {
-        self.0.queue.lock().promises_quick_commit()
-    }
-
-    pub fn take_if_quick(self) {
+    /// Commits on an async runtime's thread, if that is likely to be quick and waits for no lock.
+    pub async fn take_if_quick(self) {
+        let should_yield = {
+            let mut queue = self.0.queue.lock();
+            if !queue.promises_quick_commit() {
+                return;
+            }
+            queue.quick_turns = (queue.quick_turns + 1) % QUICK_COMMITS_PER_YIELD;
+            queue.quick_turns == 0 || queue.jobs.len() > 1
+        };
+        if should_yield {
+            // Other tasks that are ready get to join this commit, and none is starved.
+            yield_now().await;
+        }
         let mut queue = self.0.queue.lock();
         if queue.promises_quick_commit()
             && let Some(mut book) = self.0.book.try_lock()
