@@ -27,8 +27,9 @@ kill -9 $!
 shani approve "$id"
 
 { echo 'wait = "0s"'; grep -v '^wait' shani.toml; } >edited && mv edited shani.toml
-for _ in 1 2 3 4; do "$agent" >>ran 2>>refused & done
+for copy in 1 2 3 4; do "$agent" >>ran 2>"refused.$copy" & done
 wait
+head -qn1 ran refused.*
 test "$(cat ran)" = 'checkout now has 32 connections'
-test "$(grep -c Pending refused)" = 3
+test "$(grep -l Pending refused.* | wc -l)" = 3
 shani audit verify

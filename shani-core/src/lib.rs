@@ -52,6 +52,8 @@ pub mod gate;
 #[cfg(feature = "runtime")]
 pub mod guard;
 #[cfg(feature = "runtime")]
+pub mod linked;
+#[cfg(feature = "runtime")]
 pub mod log;
 #[cfg(feature = "runtime")]
 pub mod monitor;

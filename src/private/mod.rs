@@ -11,7 +11,7 @@ pub use std::borrow::Cow;
 pub use inventory::submit;
 pub use shani_core::{
     declaration::{BlastRadius, Declaration},
-    gate::Linked,
+    linked::Linked,
     proposal::Secrecy,
 };
 

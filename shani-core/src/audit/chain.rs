@@ -35,7 +35,7 @@ pub struct Broken {
 
 /// Where a chain stands, after some number of entries.
 ///
-/// What [`follow`](Self::follow) has taken is authentic only once [`settle`](Self::settle) passes.
+/// What `follow` has taken is authentic only once `settle` passes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chain {
     head: Head,

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Gate, Inner, Linked, Script, Signals, watch};
+use super::{Gate, Inner, Script, Signals, watch};
 use crate::{
     Error,
     approval::Request,
@@ -15,6 +15,7 @@ use crate::{
     clock::Clock,
     identity::Keys,
     ledger::Role,
+    linked::Linked,
     office::{LivePolicy, Office, Site},
     operator::Approvals,
     policy::{self, Policy},

@@ -2,19 +2,14 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::{Agent, Visit};
 use crate::{
     id::DecisionId,
+    identity::Provenance,
     monitor::Control,
-    policy::{Denial, EvidenceSource, Policy},
-    proposal::{Call, Evidence, Proposal},
+    policy::{Denial, Policy},
+    proposal::{Call, Proposal},
 };
-
-const EVIDENCE_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
-/// How far ahead of the store's clock a source's may be.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct Case {
     pub agent: Agent,
@@ -41,35 +36,5 @@ impl Case {
     pub fn provenance(&self, policy: &Policy) -> Vec<Provenance> {
         let items = self.call.evidence_items().iter();
         items.map(|item| Provenance::of(item, self.call.target_text(), policy)).collect()
-    }
-}
-
-/// What stands behind an item of evidence.
-#[derive(Clone, Copy)]
-pub(crate) enum Provenance {
-    Unknown,
-    HostCode,
-    Signed(Timestamp),
-}
-
-impl Provenance {
-    pub fn of(item: &Evidence, target: Option<&str>, policy: &Policy) -> Self {
-        match policy.evidence_source(&item.source) {
-            Some(EvidenceSource::Unsigned) => Self::HostCode,
-            Some(EvidenceSource::Signed(key)) => item
-                .attested_at(&key, target.unwrap_or_default())
-                .map_or(Self::Unknown, Self::Signed),
-            None => Self::Unknown,
-        }
-    }
-
-    pub fn counts_at(self, opened_at: Timestamp) -> bool {
-        match self {
-            Self::Unknown => false,
-            Self::HostCode => true,
-            Self::Signed(at) => {
-                (-CLOCK_SKEW..EVIDENCE_LIFETIME).contains(&opened_at.duration_since(at))
-            }
-        }
     }
 }

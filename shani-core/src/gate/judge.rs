@@ -7,13 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{
-    Permit,
-    case::{Case, Provenance},
-    limits,
-    waiting::Waiter,
-    watch,
-};
+use super::{Permit, case::Case, limits, waiting::Waiter, watch};
 use crate::{
     Error,
     ado::{Ado, Authority},
@@ -23,6 +17,7 @@ use crate::{
     declaration::Dsal,
     did::Signature,
     id::{DecisionId, RequestId},
+    identity::Provenance,
     ledger::Txn,
     monitor::Control,
     policy::{Decision, Denial, DenialCode, Facts, Policy, Step},

@@ -6,7 +6,6 @@ mod builder;
 mod case;
 mod judge;
 mod limits;
-mod linked;
 mod permit;
 mod spans;
 mod visit;
@@ -17,12 +16,10 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-pub(crate) use self::case::Provenance;
 pub use self::{
     agent::Agent,
     attempt::{Admission, Attempt, blocking},
     builder::GateBuilder,
-    linked::Linked,
     permit::{Ending, Permit},
     visit::{Recall, Visit, visit_scope, with_visit},
 };

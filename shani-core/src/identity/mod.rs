@@ -9,4 +9,5 @@ pub use key_file::{GateKey, KeyError};
 pub use key_pair::KeyPair;
 pub use keys::Keys;
 
+pub(crate) use attest::Provenance;
 pub(crate) use key_pair::statement;

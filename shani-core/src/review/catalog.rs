@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error,
-    gate::Linked,
     ledger::Txn,
+    linked::Linked,
     office::Site,
     policy::{Policy, ToolShape},
     text::Plain,

@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::{
     Error,
     audit::{Act, Entry, Event, Record},
-    gate::Provenance,
     id::{DecisionId, RequestId},
+    identity::Provenance,
     log::Log,
     operator::OperatorError,
     policy::{Denial, DenialCode, Facts, Hidden, Oversight, Policy, Step},

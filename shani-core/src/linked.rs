@@ -30,7 +30,7 @@ impl Linked {
     }
 
     /// Policy and audit know a tool by its name, so one name must mean one thing.
-    pub(super) fn check_names() -> Result<(), Error> {
+    pub(crate) fn check_names() -> Result<(), Error> {
         let mut seen = HashMap::new();
         for function in Self::all() {
             let name = &function.declaration.name;
