@@ -56,7 +56,7 @@ pub(crate) async fn visit<S: State>(
     cx: &Context,
     encode: Option<Encode<S>>,
 ) -> Visited<S> {
-    let node = &plan.nodes[cx.visit.node];
+    let node = &plan.nodes[cx.visit.node()];
     if encode.is_none() && node.options.is_empty() && !tracing::span_enabled!(Level::INFO) {
         let ending = conclude(&cx.visit, attempt(node, state, cx).await);
         return Visited { ending, record: cx.visit.record() };
@@ -126,7 +126,7 @@ async fn attempts<S: State>(node: &Node<S>, state: &S, cx: &Context) -> Ending<S
 }
 
 /// Runs the node once, with its visit in the gate's scope.
-#[inline]
+#[inline(always)]
 fn attempt<'a, S: State>(
     node: &'a Node<S>,
     state: &'a S,

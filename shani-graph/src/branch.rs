@@ -69,6 +69,15 @@ impl Known {
 }
 
 impl Branch {
+    /// Field by field, which costs nothing while both are empty, as they mostly are.
+    #[inline]
+    pub fn copy_from(&mut self, other: &Self) {
+        if !(self.items.is_empty() && other.items.is_empty()) {
+            self.items.clone_from(&other.items);
+        }
+        self.known.clone_from(&other.known);
+    }
+
     pub fn item(&self) -> Option<&Value> {
         self.items.last().map(|item| &*item.value)
     }

@@ -47,7 +47,7 @@ impl Context {
 
     /// How many steps came before this one.
     pub fn step(&self) -> u64 {
-        self.visit.step
+        self.visit.step()
     }
 
     /// The item for which [`fan_out`](crate::fan_out) started this branch.

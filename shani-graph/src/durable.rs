@@ -62,8 +62,8 @@ pub(crate) enum Note {
 impl Note {
     pub fn name(&self, visit: &Visit) -> String {
         match self {
-            Self::Call(number) => format!("{}/{}/{number}", visit.step, visit.slot),
-            Self::Settled => format!("{}/{}/settled", visit.step, visit.slot),
+            Self::Call(number) => format!("{}/{}/{number}", visit.step(), visit.slot()),
+            Self::Settled => format!("{}/{}/settled", visit.step(), visit.slot()),
         }
     }
 

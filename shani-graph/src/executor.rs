@@ -160,7 +160,8 @@ impl<S: State> Execution<S> {
                 self.contexts.push(self.context(token.node));
             }
             let cx = &mut self.contexts[slot];
-            (cx.branch, cx.hide_verdict) = (token.branch.clone(), false);
+            cx.branch.copy_from(&token.branch);
+            cx.hide_verdict = false;
             Visit::reuse(&mut cx.visit, token.node, self.frontier.step, slot, cx.branch.parent());
             self.visited.push(None);
         }
@@ -233,7 +234,7 @@ impl<S: State> Execution<S> {
         let (plan, state, frontier) = (&*self.plan, &self.state, &mut self.frontier);
         frontier.ready.clear();
         for (visit, cx) in self.visited.drain(..).flatten().zip(&mut self.contexts) {
-            let (id, denied) = (cx.visit.node, matches!(visit.ending, Ending::Denied));
+            let (id, denied) = (cx.visit.node(), matches!(visit.ending, Ending::Denied));
             let gate = plan.nodes[id].is_gate();
             if visit.record.is_some() || !cx.branch.is_blank() {
                 cx.branch.visited(&plan.names[id], gate, frontier.step, visit.record);

@@ -113,7 +113,7 @@ impl<S: State> Run<S> {
             Some((node, token.branch.item(), token.branch.record(node)?.refusal.as_ref()?))
         });
         let in_this_step = visited.iter().zip(contexts).filter_map(|(visit, cx)| {
-            let routed = plan.nodes[cx.visit.node].edges.iter().any(|edge| edge.is_for_denial());
+            let routed = plan.nodes[cx.visit.node()].edges.iter().any(|edge| edge.is_for_denial());
             let refusal = visit.as_ref()?.record.as_ref()?.refusal.as_ref().filter(|_| !routed)?;
             Some((cx.node(), cx.branch.item(), refusal))
         });

@@ -1,7 +1,14 @@
 //! What the gate reports to one visit of a node, and what the visit tells the gate.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{
+            AtomicU64, AtomicUsize,
+            Ordering::{Acquire, Relaxed},
+            fence,
+        },
+    },
     time::Duration,
 };
 
@@ -35,10 +42,10 @@ const ANSWER_POLL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Visit {
     pub run: Arc<RunInfo>,
-    pub node: NodeId,
-    pub step: u64,
-    /// Its place among the step's visits.
-    pub slot: usize,
+    /// Atomic so that `reuse` can do without `Arc::get_mut`, whose lock shows in a step's time.
+    node: AtomicUsize,
+    step: AtomicU64,
+    slot: AtomicUsize,
     parent: Option<DecisionId>,
     /// Made on first use, so that a node that meets no gate pays nothing.
     log: OnceLock<Box<Mutex<Log>>>,
@@ -77,10 +84,11 @@ pub enum AskError {
 
 impl Visit {
     pub fn new(run: Arc<RunInfo>, node: NodeId, step: u64) -> Self {
-        Self { run, node, step, slot: 0, parent: None, log: OnceLock::new() }
+        let (node, step, slot) = (node.into(), step.into(), 0.into());
+        Self { run, node, step, slot, parent: None, log: OnceLock::new() }
     }
 
-    /// Makes `this` a new visit, in place unless a spawned task or the gate still holds the old.
+    /// Makes `this` a new visit, in place if the old one met no gate and nobody holds it.
     #[inline]
     pub fn reuse(
         this: &mut Arc<Self>,
@@ -89,19 +97,33 @@ impl Visit {
         slot: usize,
         parent: Option<DecisionId>,
     ) {
-        match Arc::get_mut(this) {
-            Some(visit) => {
-                (visit.node, visit.step, visit.slot, visit.parent) = (node, step, slot, parent);
-                visit.log.take();
-            }
-            None => {
-                *this = Arc::new(Self { slot, parent, ..Self::new(this.run.clone(), node, step) })
-            }
+        let is_alone = Arc::strong_count(this) == 1;
+        // Pairs with the release by which another holder let go.
+        fence(Acquire);
+        if !is_alone || this.log.get().is_some() || this.parent != parent {
+            *this = Arc::new(Self { parent, ..Self::new(this.run.clone(), node, step) });
         }
+        this.node.store(node, Relaxed);
+        this.step.store(step, Relaxed);
+        this.slot.store(slot, Relaxed);
+    }
+
+    #[inline]
+    pub fn node(&self) -> NodeId {
+        self.node.load(Relaxed)
+    }
+
+    pub fn step(&self) -> u64 {
+        self.step.load(Relaxed)
+    }
+
+    /// Its place among the step's visits.
+    pub fn slot(&self) -> usize {
+        self.slot.load(Relaxed)
     }
 
     pub fn node_name(&self) -> &str {
-        &self.run.names[self.node]
+        &self.run.names[self.node()]
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
@@ -159,7 +181,7 @@ impl Visit {
 
     #[inline]
     pub fn record(&self) -> Option<Arc<Record>> {
-        self.log.get().map(|log| log.lock().record_at(self.step, self.slot))
+        self.log.get().map(|log| log.lock().record_at(self.step(), self.slot()))
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, prompt: &str) -> Result<T, AskError> {
@@ -215,7 +237,13 @@ impl Log {
 // A run that a node invokes passes all of this on to that node's visit.
 impl gate::Visit for Visit {
     fn place(&self) -> String {
-        format!("{}, step {}.{}, node {}", self.run.place(), self.step, self.slot, self.node_name())
+        format!(
+            "{}, step {}.{}, node {}",
+            self.run.place(),
+            self.step(),
+            self.slot(),
+            self.node_name()
+        )
     }
 
     fn parent(&self) -> Option<DecisionId> {
