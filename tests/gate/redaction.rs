@@ -22,7 +22,8 @@ const MARKER: &str = "zq-marker-8731";
 )]
 fn connect(config: &Value) -> anyhow::Result<()> {
     shani::heartbeat(format!("trying {config}"));
-    std::thread::sleep(Duration::from_millis(300));
+    let monitor = shani::Agent::current().unwrap().gate().monitor();
+    eventually(|| monitor.sessions().unwrap()[0].progress.is_some());
     anyhow::bail!("rejected: {config}")
 }
 

@@ -58,6 +58,7 @@ impl Database {
 
         let identity = identity(&path);
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        #[allow(unused_mut, reason = "older versions of rusqlite need no `mut`")]
         let mut connection = Connection::open_with_flags(&path, flags)?;
         connection.busy_handler(Some(wait_for_writer))?;
         connection.execute_batch(match durability {
