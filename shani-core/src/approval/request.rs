@@ -15,7 +15,7 @@ use crate::{
     id::RequestId,
     ledger::Reader,
     policy::{Policy, Step},
-    proposal::Recorded,
+    proposal::{self, Recorded},
     state::{Answer, Closure, RequestState},
 };
 
@@ -128,7 +128,7 @@ pub(crate) fn load_call(
         _ => None,
     });
     stored
-        .filter(|it| Digest::of(&[it.proposal.get().as_bytes()]) == request.proposal_hash)
+        .filter(|it| proposal::hash_of(&it.proposal) == request.proposal_hash)
         .filter(|it| Digest::of(&[it.description.as_bytes()]) == request.description_hash)
         .and_then(|it| Some((Recorded::parse(&it.proposal).ok()?, it.description)))
         .ok_or_else(|| {

@@ -13,6 +13,7 @@ use crate::{
     id::{DecisionId, RequestId, SessionId},
     ledger::Reader,
     policy::DenialCode,
+    proposal,
     text::Plain,
     trust::Verdict,
 };
@@ -218,13 +219,13 @@ impl Action {
                 (Status::Authorized, None)
             }
             Event::Denied { proposal, denial, request, .. } => {
-                self.proposal_hash = proposal.map(|text| Digest::of(&[text.get().as_bytes()]));
+                self.proposal_hash = proposal.map(|text| proposal::hash_of(&text));
                 (self.code, self.reason) = (Some(denial.code), Some(denial.reason));
                 self.request_id = request;
                 (Status::Denied, None)
             }
             Event::Requested(request) => {
-                self.proposal_hash = Some(Digest::of(&[request.proposal.get().as_bytes()]));
+                self.proposal_hash = Some(proposal::hash_of(&request.proposal));
                 (self.request_id, self.dsal) =
                     (Some(request.id), Some(request.terms.oversight.level));
                 (Status::Requested, request.terms.concern)

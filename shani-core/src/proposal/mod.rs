@@ -89,7 +89,12 @@ impl Document<'_> {
 
     fn hashed(self) -> (Box<RawValue>, Digest) {
         let text = to_raw_value(&self).expect("every field is plain data with text keys");
-        let hash = Digest::of(&[text.get().as_bytes()]);
+        let hash = hash_of(&text);
         (text, hash)
     }
+}
+
+/// The hash of the proposal that has this text, which is what an approval is bound to.
+pub(crate) fn hash_of(text: &RawValue) -> Digest {
+    Digest::of(&[text.get().as_bytes()])
 }

@@ -11,6 +11,7 @@ use crate::{
     clock::after,
     digest::Digest,
     id::RequestId,
+    proposal,
 };
 
 /// Older requests are found in the audit log.
@@ -177,7 +178,7 @@ impl Requests {
 
     fn insert(&mut self, seq: u64, record: &Record, request: &RequestRecord) {
         let RequestRecord { id, proposal, action, description, terms } = request;
-        let proposal_hash = Digest::of(&[proposal.get().as_bytes()]);
+        let proposal_hash = proposal::hash_of(proposal);
         self.close(self.by_proposal.get(&proposal_hash).copied(), Closure::Void);
         self.close(Some(*id), Closure::Void);
         let request = RequestState {
