@@ -1,9 +1,5 @@
 //! Governed calls per second on PostgreSQL, from 1, 4 and 16 processes, beside `pgbench` making
 //! one commit per call on the same server.
-//!
-//! `SHANI_BENCH_POSTGRES=postgres://… cargo bench --features postgres --bench fleet`
-//!
-//! It makes and drops the schema `shani_bench`, and needs `psql` and `pgbench` on `PATH`.
 
 use std::{
     env, fs,
@@ -13,25 +9,34 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use shani::{Gate, governed};
 
+use crate::{
+    measure::output,
+    report::{
+        Amount::{Bytes, PerSecond},
+        not_run, row,
+    },
+    this_program_as,
+};
+
+pub const REPLICA: &str = "replica";
 const CALLERS: u32 = 256;
 const TIME: Duration = Duration::from_secs(3);
 const ROUNDS: usize = 3;
-const CHILD: &str = "SHANI_BENCH_CALLERS";
 const SCHEMA: &str = "shani_bench";
 
 #[governed(blast_radius = "isolated", target = host)]
-async fn drain(host: &str, attempt: u64) -> Result<(), shani::Error> {
+async fn cordon(host: &str, attempt: u64) -> Result<(), shani::Error> {
     Ok(())
 }
 
-fn main() -> Result<()> {
-    if let Ok(callers) = env::var(CHILD) {
-        return call(callers.parse()?);
-    }
-    let url = env::var("SHANI_BENCH_POSTGRES").context("set SHANI_BENCH_POSTGRES to a URL")?;
+pub fn run() -> Result<()> {
+    let Ok(url) = env::var("SHANI_BENCH_POSTGRES") else {
+        not_run("PostgreSQL", &anyhow::anyhow!("SHANI_BENCH_POSTGRES names no server"));
+        return Ok(());
+    };
     let folder = tempfile::tempdir()?;
     let store = format!("{url}{}schema={SCHEMA}", if url.contains('?') { '&' } else { '?' });
     fs::write(
@@ -55,30 +60,24 @@ fn measure(url: &str, folder: &Path) -> Result<()> {
         in_turn = in_turn.max(floor(url, folder, 1)?);
         unordered = unordered.max(floor(url, folder, 16)?);
     }
-    println!("one commit per call, in turn as a chain needs {in_turn:9.0} calls/s");
-    println!("one commit per call, 16 clients and no chain  {unordered:9.0} calls/s");
+    let floor = PerSecond(in_turn);
     for ((processes, callers), rate) in cases.into_iter().zip(best) {
-        let (ratio, to_unordered) = (rate / in_turn, rate / unordered);
-        println!(
-            "shani, {callers:3} callers in {processes:2} processes            {rate:9.0} calls/s  \
-             {ratio:.2}x and {to_unordered:.2}x"
-        );
+        let ours = row(format!("{processes} × {} callers", callers / processes), PerSecond(rate));
+        ours.peer("`pgbench`, in turn", floor, None);
     }
+    let ours = row("1 × 256 callers", PerSecond(best[1]));
+    ours.peer("`pgbench`, 16 clients in no order", PerSecond(unordered), None);
     let size = format!(
         "SELECT 2 * pg_total_relation_size('{SCHEMA}.entries') / count(*) FROM {SCHEMA}.entries"
     );
-    println!("{} bytes stored per call", sql(url, &size)?.trim());
+    row("Stored for each call", Bytes(sql(url, &size)?.trim().parse()?)).alone();
     Ok(())
 }
 
 fn fleet(folder: &Path, processes: u32, callers: u32) -> Result<f64> {
-    let mut command = Command::new(env::current_exe()?);
-    command.env(CHILD, (callers / processes).to_string()).env("SHANI_KEYS", folder.join("keys"));
-    command
-        .env_remove("SHANI_STORE")
-        .current_dir(folder)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
+    let mut command = this_program_as(REPLICA)?;
+    command.arg((callers / processes).to_string()).env("SHANI_KEYS", folder.join("keys"));
+    command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut children = Vec::new();
     for _ in 0..processes {
         let mut child = command.spawn()?;
@@ -98,7 +97,8 @@ fn fleet(folder: &Path, processes: u32, callers: u32) -> Result<f64> {
 }
 
 /// Says that it is ready, waits for its input to close, and then says how many calls it made.
-fn call(callers: u64) -> Result<()> {
+pub fn replica() -> Result<()> {
+    let callers: u64 = env::args().nth(1).context("how many callers?")?.parse()?;
     Gate::open("shani.toml")?.install("bench")?;
     println!("ready");
     stdin().read_line(&mut String::new())?;
@@ -106,7 +106,7 @@ fn call(callers: u64) -> Result<()> {
     let caller = move |id| async move {
         let (host, mut calls) = (format!("web-{id}"), 0);
         while Instant::now() < until {
-            drain(&host, calls).await?;
+            cordon(&host, calls).await?;
             calls += 1;
         }
         anyhow::Ok(calls)
@@ -141,10 +141,4 @@ fn floor(url: &str, folder: &Path, clients: u32) -> Result<f64> {
 
 fn sql(url: &str, statement: &str) -> Result<String> {
     output(Command::new("psql").args(["-XqAt", "-c", statement, url]))
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let output = command.output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
 }

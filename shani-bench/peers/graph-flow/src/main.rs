@@ -1,6 +1,6 @@
-//! The workloads of `benches/graph.rs` on graph-flow. Prints one JSON line for each.
+//! The workloads of `src/parts/graph.rs` on graph-flow. Prints one JSON line for each.
 //!
-//! The durable one runs only if `DATABASE_URL` names a PostgreSQL database that it may write.
+//! The durable one runs only if `SHANI_BENCH_POSTGRES` names a PostgreSQL database that it may write.
 
 use std::{sync::Arc, time::Instant};
 
@@ -43,9 +43,9 @@ async fn main() -> anyhow::Result<()> {
         best = best.min(start.elapsed().as_secs_f64() / 10_000.0);
         assert_eq!(session.context.get("count"), Some(10_000));
     }
-    println!("{}", json!({"work": "memory", "peer": "graph-flow", "seconds": best}));
+    println!("{}", json!({"work": "memory", "peer": "graph-flow 0.8", "seconds": best}));
 
-    let Ok(url) = std::env::var("DATABASE_URL") else { return Ok(()) };
+    let Ok(url) = std::env::var("SHANI_BENCH_POSTGRES") else { return Ok(()) };
     let storage = Arc::new(PostgresSessionStorage::connect(&url).await?);
     let runner = FlowRunner::new(Arc::new(counter(1000, NextAction::Continue)?), storage.clone());
     let mut best = f64::MAX;
@@ -57,6 +57,6 @@ async fn main() -> anyhow::Result<()> {
         best = best.min(start.elapsed().as_secs_f64() / 1000.0);
         storage.delete(&id).await?;
     }
-    println!("{}", json!({"work": "counter", "peer": "graph-flow, PostgreSQL", "seconds": best}));
+    println!("{}", json!({"work": "counter", "peer": "graph-flow on PostgreSQL", "seconds": best}));
     Ok(())
 }

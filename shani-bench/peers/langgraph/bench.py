@@ -1,4 +1,4 @@
-"""The workloads of benches/graph.rs on LangGraph and langgraph-trust. Prints one JSON line for each.
+"""The workloads of src/parts/graph.rs on LangGraph and langgraph-trust. Prints one JSON line for each.
 
 The argument is a JSON file with the text and the patterns to scan.
 """
@@ -66,11 +66,11 @@ def report(work, peer, rounds, measure, *arguments):
     print(json.dumps({"work": work, "peer": peer, **best}), flush=True)
 
 
-report("memory", "LangGraph", 3, loop, Counter)
-report("counter", "LangGraph, SQLite", 3, durable, Counter)
+report("memory", "LangGraph 1.3", 3, loop, Counter)
+report("counter", "LangGraph on SQLite", 3, durable, Counter)
 report("list", "LangGraph, delta channel", 3, durable, DeltaList)
 report("list", "LangGraph, default", 1, durable, WholeList)
 given = json.loads(Path(sys.argv[1]).read_text())
 for count in (5, 500):
     policy = GovernancePolicy(name="bench", blocked_patterns=given["patterns"][:count])
-    report(f"scan {count}", "langgraph-trust", 2, scan, PolicyCheckpoint(policy=policy), given["text"])
+    report(f"scan {count}", "langgraph-trust 0.1", 2, scan, PolicyCheckpoint(policy=policy), given["text"])

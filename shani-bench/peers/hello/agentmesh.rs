@@ -1,0 +1,6 @@
+fn main() -> Result<(), agentmesh::ClientError> {
+    if agentmesh::AgentMeshClient::new("hello")?.execute_with_governance("greet", None).allowed {
+        println!("Hello, world");
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! What shani adds to a user's build.
+
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use super::policy;
+use crate::{
+    measure::{output, usage},
+    peer,
+    report::{
+        Amount::{Crates, Seconds},
+        not_run, row,
+    },
+};
+
+fn cargo(project: &Path, target: &Path, arguments: &str) -> Command {
+    let mut cargo = Command::new("cargo");
+    cargo.args(arguments.split(' ')).arg("--quiet").current_dir(project);
+    cargo.env("CARGO_TARGET_DIR", target).env("CARGO_INCREMENTAL", "0").env("RUSTC_WRAPPER", "");
+    cargo
+}
+
+/// A new project with one dependency, whose versions are those of a lock file.
+fn project(dependency: &str, lock: &Path, main: &Path) -> Result<TempDir> {
+    let folder = TempDir::new()?;
+    let package = "[workspace]\n[package]\nname = 'hello'\nedition = '2024'\n[dependencies]";
+    fs::write(folder.path().join("Cargo.toml"), format!("{package}\n{dependency}"))?;
+    fs::copy(lock, folder.path().join("Cargo.lock"))?;
+    fs::create_dir(folder.path().join("src"))?;
+    fs::copy(main, folder.path().join("src/main.rs"))?;
+    output(&mut cargo(folder.path(), folder.path(), "fetch"))?;
+    Ok(folder)
+}
+
+fn with_shani() -> Result<TempDir> {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let (dependency, lock) = (format!("shani.path = {checkout:?}"), checkout.join("Cargo.lock"));
+    project(&dependency, &lock, &peer::source("hello/shani.rs"))
+}
+
+fn with_agentmesh() -> Result<TempDir> {
+    let (lock, main) = (peer::source("agentmesh/Cargo.lock"), peer::source("hello/agentmesh.rs"));
+    project("agentmesh = '=4.0.0'", &lock, &main)
+}
+
+/// The number of crates that a clean release build compiles, and its CPU time.
+fn clean_build(project: Result<TempDir>) -> Result<(f64, f64)> {
+    let (project, target) = (project?, TempDir::new()?);
+    let cargo = |arguments| cargo(project.path(), target.path(), arguments);
+    let tree = output(&mut cargo("tree --edges normal,build --prefix none --no-dedupe"))?;
+    let crates = tree.lines().skip(1).collect::<BTreeSet<_>>().len();
+    Ok((crates as f64, usage(1, &cargo("build --release"))?.cpu))
+}
+
+fn functions(attribute: &str) -> String {
+    let function = |n| {
+        format!(
+            "{attribute}\npub fn tool_{n}(order: &str, amount: u32) -> Result<usize, shani::Error> \
+             {{ Ok(order.len() + amount as usize) }}\n"
+        )
+    };
+    (0..200).map(function).chain(["fn main() {}".to_owned()]).collect()
+}
+
+fn check_200_functions() -> Result<()> {
+    let (project, target) = (with_shani()?, peer::installed("check"));
+    fs::write(project.path().join("shani.toml"), policy::text(1_000))?;
+    let governed = r#"#[shani::governed(blast_radius = "limited", target = order)]"#;
+    let mut best = [f64::INFINITY; 2];
+    for _ in 0..4 {
+        for (attribute, best) in ["", governed].iter().zip(&mut best) {
+            fs::write(project.path().join("src/main.rs"), functions(attribute))?;
+            *best = best.min(usage(1, &cargo(project.path(), &target, "check"))?.cpu);
+        }
+    }
+    let work = "What 200 governed functions and 1,000 rules add to `cargo check`";
+    row(work, Seconds(best[1] - best[0])).under(Seconds(1.0));
+    Ok(())
+}
+
+pub fn run() -> Result<()> {
+    check_200_functions()?;
+    let (crates, cpu) = clean_build(with_shani())?;
+    let crates = row("A hello-world", Crates(crates));
+    let cpu = row("The CPU time of its clean release build", Seconds(cpu));
+    match clean_build(with_agentmesh()) {
+        Ok((their_crates, their_cpu)) => {
+            crates.peer("agentmesh 4.0", Crates(their_crates), Some(1.0));
+            cpu.peer("agentmesh 4.0", Seconds(their_cpu), Some(1.5));
+        }
+        Err(why) => {
+            crates.alone();
+            cpu.alone();
+            not_run("agentmesh", &why);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Graph steps and policy checkpoints, beside graph-flow, LangGraph and langgraph-trust.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use shani::graph::{
+    Activity, END, GovernancePolicy, Graph, State, StateGraph, Verdict, fan_out, route,
+};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{
+    measure::fastest,
+    peer::{self, Figure},
+    report::{
+        Amount::{Bytes, Seconds},
+        Row, row,
+    },
+    stage::Stage,
+};
+
+#[derive(State, Default, Serialize, Deserialize)]
+struct Counter {
+    count: u32,
+    #[state(append)]
+    notes: Vec<String>,
+}
+
+fn counter(steps: u32, grows: bool) -> Result<Graph<Counter>> {
+    let step = move |state: &Counter| {
+        let update = CounterUpdate::default().count(state.count + 1);
+        async move { anyhow::Ok(if grows { update.notes(["x".repeat(1024)]) } else { update }) }
+    };
+    let next =
+        route(["step", END], move |s: &Counter, _| if s.count < steps { "step" } else { END });
+    let graph = StateGraph::new().add_node("step", step).set_entry_point("step");
+    Ok(graph.add_conditional_edges("step", next).compile()?)
+}
+
+fn in_memory(runtime: &Runtime) -> Result<f64> {
+    let app = counter(10_000, false)?;
+    let run = || {
+        ensure!(runtime.block_on(app.invoke(Counter::default()))?.state().count == 10_000);
+        Ok(())
+    };
+    Ok(fastest(200, 1, run)? / 10_000.0)
+}
+
+fn fanned_out(runtime: &Runtime, items: u32) -> Result<f64> {
+    let graph = StateGraph::new()
+        .add_node("plan", |_: &Counter| ())
+        .add_node("work", |_: &Counter| CounterUpdate::default().notes([String::new()]))
+        .add_node("join", |_: &Counter| ())
+        .set_entry_point("plan")
+        .add_conditional_edges("plan", fan_out("work", move |_| 0..items));
+    let app = graph.add_join(["work"], "join").add_edge("join", END).compile()?;
+    let run = || Ok(runtime.block_on(app.invoke(Counter::default())).map(drop)?);
+    Ok(fastest(10, 1, run)? / f64::from(items))
+}
+
+/// The time of a synced step, and the size of a store that holds one run.
+fn durable(runtime: &Runtime, grows: bool) -> Result<(f64, f64)> {
+    let (app, mut runs) = (counter(1000, grows)?, 0);
+    let mut invoke = |stage: &Stage| {
+        runs += 1;
+        let id = runs.to_string();
+        let run = stage.agent.scope(app.invoke_durable(&id, Counter::default()));
+        ensure!(runtime.block_on(run)?.state().count == 1000);
+        Ok(())
+    };
+    let (timed, weighed) = (Stage::new("")?, Stage::new("")?);
+    invoke(&weighed)?;
+    Ok((fastest(5, 1, || invoke(&timed))? / 1000.0, weighed.stored_bytes()?))
+}
+
+/// A synced commit of one small blob, on the caller's thread.
+fn bare_commit() -> Result<f64> {
+    let (stage, mut n) = (Stage::new("")?, 0_u32);
+    fastest(5, 1000, || {
+        n += 1;
+        let value = n.to_le_bytes();
+        Ok(stage.agent.gate().ledger().commit(move |txn| txn.put("key".into(), value.into()))?)
+    })
+}
+
+/// A megabyte of prose-like text, and 500 patterns, of three kinds, that it does not match.
+fn corpus() -> (String, Vec<String>) {
+    let mut seed = 1u64;
+    let mut word = |length: u64| {
+        let mut next = || {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            seed >> 33
+        };
+        let letters = "eeetttaaooiinnsshhrrdlcumwfgypbvk".as_bytes();
+        (0..length + next() % 5)
+            .map(|_| char::from(letters[next() as usize % letters.len()]))
+            .collect::<String>()
+    };
+    let mut text = String::new();
+    while text.len() < 1 << 20 {
+        text += &format!("{} {} {} café, {}. ", word(2), word(3), word(1), word(4));
+    }
+    let known =
+        ["password", r"api[_-]?key", r"sk-[a-z0-9]{20}", r"\bsecret_\w+", "BEGIN PRIVATE KEY"];
+    let made_up = (5..500).map(|n| match n % 3 {
+        0 => word(10),
+        1 => format!(r"{}[_-]?\d{{4}}", word(5)),
+        _ => format!(r"\b{}\b", word(10)),
+    });
+    (text, known.map(String::from).into_iter().chain(made_up).collect())
+}
+
+fn scan(text: &str, patterns: &[String]) -> Result<f64> {
+    let policy = GovernancePolicy::new("bench").blocked_patterns(patterns);
+    fastest(20, 1, || {
+        ensure!(policy.check(&Activity::new().messages([text])).verdict == Verdict::Pass);
+        Ok(())
+    })
+}
+
+/// Prints a row for each peer that did this work. The target is against the fastest of them.
+fn against(peers: &[Figure], work: &str, ours: &Row, target: f64) {
+    let mut peers: Vec<_> = peers.iter().filter(|figure| figure.work == work).collect();
+    peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    if peers.is_empty() {
+        ours.alone();
+    }
+    for (rank, figure) in peers.into_iter().enumerate() {
+        ours.peer(&figure.peer, Seconds(figure.seconds), (rank == 0).then_some(target));
+    }
+}
+
+pub fn run() -> Result<()> {
+    let (runtime, (text, patterns)) = (Builder::new_current_thread().build()?, corpus());
+    let input = tempfile::NamedTempFile::new()?;
+    fs::write(&input, json!({"text": text, "patterns": patterns}).to_string())?;
+    let mut peers = peer::in_python("langgraph", input.path());
+    peers.extend(peer::in_rust("graph-flow", &[]));
+
+    against(&peers, "memory", &row("A step in memory", Seconds(in_memory(&runtime)?)), 2.0);
+    let (wide, narrow) = (fanned_out(&runtime, 100_000)?, fanned_out(&runtime, 1_000)?);
+    row("A branch of 100,000", Seconds(wide)).floor("of 1,000", Seconds(narrow), None);
+
+    let counter = row("A durable step, counting", Seconds(durable(&runtime, false)?.0));
+    against(&peers, "counter", &counter, 2.5);
+    counter.floor("one synced commit", Seconds(bare_commit()?), None);
+
+    let (step, stored) = durable(&runtime, true)?;
+    against(&peers, "list", &row("A durable step, adding 1 KB", Seconds(step)), 5.0);
+    let stored = row("Stored after 1,000 of those", Bytes(stored));
+    stored.under(Bytes(4e6));
+    for figure in peers.iter().filter(|figure| figure.work == "list") {
+        figure.bytes.inspect(|&bytes| stored.peer(&figure.peer, Bytes(bytes), None));
+    }
+
+    for (count, target) in [(5, 20.0), (500, 200.0)] {
+        let time = Seconds(scan(&text, &patterns[..count])?);
+        let ours = row(format!("A checkpoint, {count} patterns over 1 MB"), time);
+        against(&peers, &format!("scan {count}"), &ours, target);
+    }
+    Ok(())
+}

@@ -1,0 +1,32 @@
+//! One table of the report each.
+
+mod build;
+mod call;
+mod console;
+mod contracts;
+mod fleet;
+mod graph;
+mod interfaces;
+mod log;
+mod operators;
+mod policy;
+mod proxy;
+
+type Role = (&'static str, fn() -> anyhow::Result<()>);
+
+pub const PARTS: &[Role] = &[
+    ("policy", policy::run),
+    ("call", call::run),
+    ("interfaces", interfaces::run),
+    ("fleet", fleet::run),
+    ("operators", operators::run),
+    ("log", log::run),
+    ("console", console::run),
+    ("contracts", contracts::run),
+    ("graph", graph::run),
+    ("proxy", proxy::run),
+    ("build", build::run),
+];
+
+/// The other processes that parts start.
+pub const HELPERS: &[Role] = &[(fleet::REPLICA, fleet::replica), (proxy::SERVER, proxy::server)];

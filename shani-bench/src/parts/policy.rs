@@ -1,0 +1,61 @@
+//! One policy decision. Each tool has a rule with one condition, and the middle tool is called.
+
+use std::hint::black_box;
+
+use anyhow::{Result, ensure};
+use shani_core::{
+    canonical::Value,
+    declaration::{BlastRadius, Declaration},
+    policy::{Facts, Policy},
+};
+
+use crate::{
+    measure::fastest,
+    peer,
+    report::{Amount::Seconds, row},
+    stage::{AGENT, Stage},
+};
+
+const ARGUMENTS: &str =
+    r#"{"amount": 250, "currency": "EUR", "order": "o-1", "reason": "damaged"}"#;
+
+pub fn text(rules: u32) -> String {
+    let rule = |n| {
+        format!(
+            "[[rules]]\nname = 'r{n}'\ntool = 'tool_{n}'\nwhen = 'args.amount > 100'\nmin_dsal = 2\n"
+        )
+    };
+    Stage::policy(&(0..rules).map(rule).collect::<String>())
+}
+
+pub fn run() -> Result<()> {
+    let mut peers = peer::in_rust("cedar", &[ARGUMENTS]);
+    peers.extend(peer::in_rust("agentmesh", &["policy"]));
+    let arguments = Value::parse(ARGUMENTS)?;
+    for rules in [10, 1_000, 10_000] {
+        let text = text(rules);
+        let policy = Policy::parse(&text, "bench")?;
+        let tool = Declaration::new(format!("tool_{}", rules / 2), BlastRadius::Limited);
+        let decide = || {
+            let decision = black_box(policy.decide(&Facts::new(AGENT, &tool, &arguments)));
+            ensure!(decision.outcome.is_ok_and(|oversight| oversight.level == 2));
+            Ok(())
+        };
+        let ours = row(format!("A decision, {rules} rules"), Seconds(fastest(200, 500, decide)?));
+        let beside: Vec<_> = peers.iter().filter(|peer| peer.work == rules.to_string()).collect();
+        if beside.is_empty() {
+            ours.alone();
+        }
+        for figure in beside {
+            let target = match (figure.peer.starts_with("Cedar"), rules) {
+                (true, 10) | (false, 1_000) => Some(2.0),
+                (true, _) => Some(100.0),
+                (false, _) => None,
+            };
+            ours.peer(&figure.peer, Seconds(figure.seconds), target);
+        }
+        let parse = || Ok(Policy::parse(&text, "bench").map(drop)?);
+        row(format!("Reading {rules} rules"), Seconds(fastest(20, 1, parse)?)).alone();
+    }
+    Ok(())
+}
