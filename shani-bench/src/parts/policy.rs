@@ -12,7 +12,10 @@ use shani_core::{
 use crate::{
     measure::fastest,
     peer,
-    report::{Amount::Seconds, row},
+    report::{
+        Amount::{self, Seconds},
+        row,
+    },
     stage::{AGENT, Stage},
 };
 
@@ -28,20 +31,25 @@ pub fn text(rules: u32) -> String {
     Stage::policy(&(0..rules).map(rule).collect::<String>())
 }
 
+/// The time of a decision about this tool, whose rule must fire.
+fn decision(policy: &str, tool: String) -> Result<Amount> {
+    let (policy, arguments) = (Policy::parse(policy, "bench")?, Value::parse(ARGUMENTS)?);
+    let tool = Declaration::new(tool, BlastRadius::Limited);
+    let decide = || {
+        let decision = black_box(policy.decide(&Facts::new(AGENT, &tool, &arguments)));
+        ensure!(decision.outcome.is_ok_and(|oversight| oversight.level == 2));
+        Ok(())
+    };
+    fastest(200, 500, decide).map(Seconds)
+}
+
 pub fn run() -> Result<()> {
     let mut peers = peer::in_rust("cedar", &[ARGUMENTS]);
     peers.extend(peer::in_rust("agentmesh", &["policy"]));
-    let arguments = Value::parse(ARGUMENTS)?;
     for rules in [10, 1_000, 10_000] {
         let text = text(rules);
-        let policy = Policy::parse(&text, "bench")?;
-        let tool = Declaration::new(format!("tool_{}", rules / 2), BlastRadius::Limited);
-        let decide = || {
-            let decision = black_box(policy.decide(&Facts::new(AGENT, &tool, &arguments)));
-            ensure!(decision.outcome.is_ok_and(|oversight| oversight.level == 2));
-            Ok(())
-        };
-        let ours = row(format!("A decision, {rules} rules"), Seconds(fastest(200, 500, decide)?));
+        let time = decision(&text, format!("tool_{}", rules / 2))?;
+        let ours = row(format!("A decision, {rules} rules"), time);
         let beside: Vec<_> = peers.iter().filter(|peer| peer.work == rules.to_string()).collect();
         if beside.is_empty() {
             ours.alone();
@@ -57,5 +65,7 @@ pub fn run() -> Result<()> {
         let parse = || Ok(Policy::parse(&text, "bench").map(drop)?);
         row(format!("Reading {rules} rules"), Seconds(fastest(20, 1, parse)?)).alone();
     }
+    let pattern = text(1).replace("args.amount > 100", r#"args.order.matches("^\\w-\\d+$")"#);
+    row("A decision by a regular expression", decision(&pattern, "tool_0".into())?).alone();
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `[checkpoints.NAME]`: what a graph's policy checkpoint enforces.
 
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 /// What a graph's policy checkpoint enforces.
@@ -42,12 +42,12 @@ impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        check_regex(RegexBuilder::new(&text).case_insensitive(true)).map(|()| Self(text))
+        build_regex(RegexBuilder::new(&text).case_insensitive(true)).map(|_| Self(text))
     }
 }
 
-pub(super) fn check_regex(regex: &RegexBuilder) -> Result<(), String> {
-    regex.build().map(drop).map_err(|error| {
+pub(super) fn build_regex(regex: &RegexBuilder) -> Result<Regex, String> {
+    regex.build().map_err(|error| {
         // The lines before the last draw the pattern, which the policy's own line already shows.
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");

@@ -230,7 +230,7 @@ denial_codes! {
     TypeNotAllowed = "type_not_allowed",
     /// The agent's trust score is below its `min_trust`.
     LowTrust = "low_trust",
-    /// The arguments cannot be recorded, or give no target.
+    /// The arguments cannot be recorded or shown to an approver, or give no target.
     InvalidArguments = "invalid_arguments",
     /// A rule denies the call.
     RuleDenied = "rule_denied",

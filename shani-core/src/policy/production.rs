@@ -41,8 +41,7 @@ impl Policy {
 
 /// Whether the text holds `prod`, `production` or `prd` as a word, in any case style.
 pub(super) fn is_named_in(text: &str) -> bool {
-    let starts = text.bytes().enumerate().filter(|(_, byte)| byte.eq_ignore_ascii_case(&b'p'));
-    starts.map(|(start, _)| start).any(|start| {
+    memchr::memchr2_iter(b'p', b'P', text.as_bytes()).any(|start| {
         WORDS.iter().any(|word| {
             let end = start + word.len();
             text.get(start..end).is_some_and(|found| found.eq_ignore_ascii_case(word))

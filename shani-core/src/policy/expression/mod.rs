@@ -2,6 +2,7 @@
 
 mod bind;
 mod outlook;
+mod patterns;
 mod reads;
 
 use std::{
@@ -32,6 +33,8 @@ const MAX_ITERATIONS: u64 = 100_000;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
+    // This fails if another crate turns on cel's own `matches`, which gives the same answers.
+    _ = patterns::declare(&mut env);
     env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
     Arc::new(env)
 });

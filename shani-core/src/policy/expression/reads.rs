@@ -1,21 +1,19 @@
 //! One walk over an expression, which learns what it reads and refuses names that do not exist.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use cel::{
     IdedExpr,
     common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators},
 };
-use regex::RegexBuilder;
+use regex::Regex;
 
 use super::{
     ENV, MAX_DEPTH, ROOT,
     bind::{ARGS, VARIABLES},
+    patterns,
 };
-use crate::policy::{
-    checkpoint::check_regex,
-    error::{nearest, suggest},
-};
+use crate::policy::error::{nearest, suggest};
 
 /// Offered in place of a misspelt function.
 const COMMON_FUNCTIONS: [&str; 8] =
@@ -30,6 +28,8 @@ pub(in crate::policy) struct Reads {
     pub variables: BTreeSet<&'static str>,
     /// Every key that it spells out, at any depth.
     pub fields: BTreeSet<String>,
+    /// Held so that they stay compiled.
+    patterns: Vec<Arc<Regex>>,
 }
 
 impl Reads {
@@ -120,7 +120,7 @@ impl<'e> Walk<'e> {
             Expr::Ident(name) => self.variable(name, node),
             Expr::Call(call) => {
                 if self.check_calls {
-                    check_call(call)?;
+                    self.reads.patterns.extend(check_call(call)?);
                 }
                 let mut operands = call.target.as_deref().into_iter().chain(&call.args);
                 operands.try_for_each(|operand| self.visit(operand, depth))
@@ -198,15 +198,14 @@ fn text(node: &IdedExpr) -> Option<&str> {
     }
 }
 
-fn check_call(call: &CallExpr) -> Result<(), String> {
+/// Gives the pattern, if the call spells one out for `matches`.
+fn check_call(call: &CallExpr) -> Result<Option<Arc<Regex>>, String> {
     let name = call.func_name.as_str();
     // Operators have names such as `_+_` and `@in`, which no one can write.
     let is_operator = !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_operator && ENV.function(name).is_none() {
         return Err(format!("unknown function `{name}`; {}", suggest(name, COMMON_FUNCTIONS)));
     }
-    match call.args.last().and_then(text) {
-        Some(pattern) if name == "matches" => check_regex(&RegexBuilder::new(pattern)),
-        _ => Ok(()),
-    }
+    let pattern = call.args.last().and_then(text).filter(|_| name == "matches");
+    pattern.map(patterns::keep).transpose()
 }
