@@ -143,6 +143,14 @@ impl Hearing {
         if authority.len() >= oversight.people.into() {
             return self.authorize(proposal, &policy, oversight.level, authority, usage, txn);
         }
+        if let Some(name) = proposal.obscured_argument() {
+            let reason = format!(
+                "A person must approve this call, but could not read `{name}`: it holds a secret \
+                 with spaces, quotes or separators, which could hide a command. Pass the secret \
+                 only as an argument of its own, or percent-encode it"
+            );
+            return Err(Denial::new(DenialCode::InvalidArguments, reason).into());
+        }
         let terms = Terms {
             oversight,
             steps: self.steps.clone(),

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Document, Evidence, Proposal, redact::Redactor, secrets::Secrets};
+use super::{Document, Evidence, Proposal, redact, secrets::Secrets};
 use crate::{
     canonical::{Budget, Error, MAX_BYTES, Value, escape_key, is_secret_name},
     declaration::Declaration,
@@ -180,8 +180,7 @@ impl Call {
         if secrets.is_empty() {
             return Ok(clear.proposal());
         }
-        let redactor = Redactor { secrets: &secrets, key, tool: &self.declaration.name };
-        let proposal = redactor.propose(clear, &self.redacted);
+        let proposal = redact::propose(clear, &self.redacted, &secrets, key);
         if proposal.text().get().len() > MAX_REDACTED_BYTES {
             return Err(Error::TooLarge);
         }

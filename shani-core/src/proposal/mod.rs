@@ -26,6 +26,7 @@ pub struct Proposal {
     hash: Digest,
     action: Digest,
     target: Option<String>,
+    obscured: Option<String>,
 }
 
 impl Proposal {
@@ -53,13 +54,18 @@ impl Proposal {
     pub fn target(&self) -> Option<&str> {
         self.target.as_deref()
     }
+
+    /// An argument that is shown with a gap which could hold more than a credential.
+    pub fn obscured_argument(&self) -> Option<&str> {
+        self.obscured.as_deref()
+    }
 }
 
 /// A proposal's text. Fields are sorted, and a change to them changes every hash.
 #[derive(Clone, Copy, Serialize)]
-struct Document<'a> {
+struct Document<'a, A = &'a Value> {
     agent: &'a str,
-    arguments: &'a Value,
+    arguments: A,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     context: &'a BTreeMap<String, String>,
     declaration: &'a Declaration,
@@ -77,14 +83,14 @@ struct Document<'a> {
     user: Option<&'a str>,
 }
 
-impl Document<'_> {
+impl<A: Serialize + Copy> Document<'_, A> {
     fn proposal(self) -> Proposal {
         let (text, hash) = self.hashed();
         let action = match self.evidence {
             [] => hash,
             _ => Self { evidence: &[], evidence_digest: None, ..self }.hashed().1,
         };
-        Proposal { text, hash, action, target: self.target.map(str::to_owned) }
+        Proposal { text, hash, action, target: self.target.map(str::to_owned), obscured: None }
     }
 
     fn hashed(self) -> (Box<RawValue>, Digest) {

@@ -1,8 +1,9 @@
 //! Finds a call's secrets, and their echoes in other text.
 
-use std::{borrow::Cow, collections::BTreeSet, fmt::Write, ops::Range};
+use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::canonical::{Value, is_secret_name};
 
@@ -11,11 +12,16 @@ const MASK: &str = "[redacted]";
 const SHORTEST_ECHO: usize = 4;
 /// Up to here, one search for each secret is quicker than building an automaton.
 const FEW: usize = 16;
+/// With white space, what ends a word or starts a command in a shell, a query or markup.
+const SYNTAX: &str = "'\"`;|&<>(){}";
+const ESCAPED_IN_URLS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The texts that must not be stored or shown.
 #[derive(Default)]
 pub(super) struct Secrets {
     any: bool,
+    any_number: bool,
     echoes: BTreeSet<String>,
     automaton: Option<AhoCorasick>,
 }
@@ -53,21 +59,24 @@ impl Secrets {
         !self.any
     }
 
-    pub fn contains(&self, text: &str) -> bool {
-        self.echoes.contains(text)
+    pub fn include_number(&self, value: &Value) -> bool {
+        self.any_number
+            && matches!(value, Value::Int(_) | Value::BigUint(_) | Value::Float(_))
+            && self.echoes.contains(&value.to_string())
+    }
+
+    /// Whether masking this text would hide something that could change what the rest means.
+    pub fn hide_syntax_in(&self, text: &str) -> bool {
+        self.spans(text).into_iter().any(|span| {
+            // The quote or bracket that closes a URL is masked with it, and starts nothing.
+            let hidden = text[span].trim_end_matches(|c: char| c.is_ascii_punctuation());
+            hidden.contains(|c: char| c.is_whitespace() || c.is_control() || SYNTAX.contains(c))
+        })
     }
 
     /// Masks each secret in the text, which is borrowed if it has none.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut spans = url_passwords(text);
-        match &self.automaton {
-            Some(automaton) => spans.extend(automaton.find_iter(text).map(|echo| echo.range())),
-            None => {
-                let candidates = self.echoes.iter().filter(|secret| secret.len() <= text.len());
-                let echoes = candidates.flat_map(|secret| text.match_indices(secret.as_str()));
-                spans.extend(echoes.map(|(at, echo)| at..at + echo.len()));
-            }
-        }
+        let mut spans = self.spans(text);
         if spans.is_empty() {
             return text.into();
         }
@@ -80,6 +89,20 @@ impl Secrets {
             done = done.max(span.end);
         }
         (scrubbed + &text[done..]).into()
+    }
+
+    fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        let mut spans = url_passwords(text);
+        match &self.automaton {
+            Some(automaton) => spans.extend(automaton.find_iter(text).map(|echo| echo.range())),
+            None => {
+                // `contains` is much the quicker, and nearly always says no.
+                let found = self.echoes.iter().filter(|secret| text.contains(secret.as_str()));
+                let echoes = found.flat_map(|secret| text.match_indices(secret.as_str()));
+                spans.extend(echoes.map(|(at, echo)| at..at + echo.len()));
+            }
+        }
+        spans
     }
 
     fn search(&mut self, value: &Value, secret: bool) {
@@ -124,20 +147,11 @@ impl Secrets {
         if secret.len() >= SHORTEST_ECHO {
             let quoted = format!("{secret:?}");
             let escaped = quoted[1..quoted.len() - 1].to_owned();
-            self.echoes.extend([secret.to_owned(), escaped, percent_encoded(secret)]);
+            let encoded = utf8_percent_encode(secret, ESCAPED_IN_URLS).to_string();
+            self.echoes.extend([secret.to_owned(), escaped, encoded]);
+            self.any_number |= secret.parse::<f64>().is_ok();
         }
     }
-}
-
-fn percent_encoded(text: &str) -> String {
-    text.bytes().fold(String::new(), |mut encoded, byte| {
-        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            encoded.push(byte.into());
-        } else {
-            _ = write!(encoded, "%{byte:02X}");
-        }
-        encoded
-    })
 }
 
 /// Where URLs in the text have a password, or a parameter that is named like a secret.
@@ -153,7 +167,8 @@ fn url_passwords(text: &str) -> Vec<Range<usize>> {
     for word in text.split(|c: char| c.is_whitespace() || c == '"') {
         let Some((_, url)) = word.split_once("://") else { continue };
         let parameters = url.split(['?', '&', ';', '#']).skip(1).filter_map(|pair| {
-            pair.split_once('=').filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value)
+            let (_, value) = pair.split_once('=').filter(|(name, _)| is_secret_name(name))?;
+            value.split(['<', '>']).next()
         });
         let passwords = url.split("://").filter_map(password).chain(parameters);
         spans.extend(passwords.filter(|password| !password.is_empty()).map(span_of));
