@@ -1,6 +1,6 @@
 //! Keeping one process's view in step with the store, and extending the store from it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::{
     Reader, Txn,
@@ -19,6 +19,8 @@ use crate::{
     state::State,
     store::{Location, Status, Store, UNFINISHED, Writes},
 };
+
+static EMPTY: LazyLock<State> = LazyLock::new(State::default);
 
 /// Who is opening the ledger.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,23 +92,19 @@ impl Book {
     }
 
     pub fn read<T>(&mut self, read: impl FnOnce(&mut Reader<'_>) -> T) -> Result<T, Error> {
+        self.reader().map(|mut reader| read(&mut reader))
+    }
+
+    fn reader(&mut self) -> Result<Reader<'_>, Error> {
         let status = self.catch_up(|store| store.status())?;
-        let empty;
-        let state = match &self.view {
-            Some(view) => &view.state,
-            None => {
-                empty = State::default();
-                &empty
-            }
-        };
-        Ok(read(&mut Reader {
-            state,
+        Ok(Reader {
+            state: self.view.as_ref().map_or(&EMPTY, |view| &view.state),
             now: status.now.unwrap_or_else(|| self.setup.clock.now()),
             chain: self.view.as_ref().map(|view| &view.chain),
             store: &mut self.store,
             session: self.session,
             unwritten: None,
-        }))
+        })
     }
 
     /// Makes the next `transact` one that need not wait or reload, or says that it cannot.
@@ -315,10 +313,7 @@ impl Book {
 
     fn tell(&self, record: Option<&Record>) {
         if let Some(listener) = &self.setup.listener {
-            match &self.view {
-                Some(view) => listener.hear(record, &view.state),
-                None => listener.hear(record, &State::default()),
-            }
+            listener.hear(record, self.view.as_ref().map_or(&EMPTY, |view| &view.state));
         }
     }
 
