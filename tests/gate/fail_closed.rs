@@ -112,6 +112,20 @@ fn while_the_store_is_locked() {
     home.log().verify().unwrap();
 }
 
+#[test]
+fn while_another_process_is_still_checkpointing() {
+    let home = Home::new(OPS);
+    let agent = home.agent();
+    let rival = fs::File::open(home.store().join("write.lock")).unwrap();
+    rival.lock().unwrap();
+    assert_says(agent.in_scope(|| restart(&home, "web")), "is locked");
+    assert!(home.effects().is_empty());
+
+    drop(rival);
+    agent.in_scope(|| restart(&home, "web")).unwrap();
+    home.log().verify().unwrap();
+}
+
 /// Changes the bytes of a store that no gate has open.
 fn damage(change: impl FnOnce(&mut Vec<u8>)) -> (Home, Vec<u8>) {
     let home = Home::new(OPS);

@@ -6,13 +6,14 @@ use tokio_postgres::error::{DbError, Severity, SqlState};
 
 use crate::{store::columns::Unsound, text::Plain};
 
+#[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    Postgres(tokio_postgres::Error),
-    Io(io::Error),
+    Postgres(#[from] tokio_postgres::Error),
+    Io(#[from] io::Error),
     Tls(String),
     Silent(Duration),
     Unsuitable(&'static str),
-    Unsound(Unsound),
+    Unsound(#[from] Unsound),
 }
 
 impl Fault {
@@ -32,24 +33,6 @@ impl Fault {
         let is_stale =
             |code| [SqlState::UNDEFINED_TABLE, SqlState::READ_ONLY_SQL_TRANSACTION].contains(code);
         !self.is_disconnection() && !error.code().is_some_and(is_stale)
-    }
-}
-
-impl From<tokio_postgres::Error> for Fault {
-    fn from(error: tokio_postgres::Error) -> Self {
-        Self::Postgres(error)
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
-impl From<Unsound> for Fault {
-    fn from(unsound: Unsound) -> Self {
-        Self::Unsound(unsound)
     }
 }
 

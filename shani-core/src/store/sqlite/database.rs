@@ -1,7 +1,7 @@
 //! Making and opening the database file.
 
 use std::{
-    fs,
+    fs::{self, TryLockError},
     io::ErrorKind,
     path::{Path, PathBuf},
     thread,
@@ -31,6 +31,7 @@ pub struct Database {
     connection: Connection,
     path: PathBuf,
     identity: Option<(u64, u64)>,
+    write_lock: Option<fs::File>,
 }
 
 impl Database {
@@ -70,21 +71,60 @@ impl Database {
             version if version < MIGRATIONS.len() => migrate(&connection)?,
             _ => {}
         }
-        Ok(Some(Self { connection, path, identity }))
+        Ok(Some(Self { connection, path, identity, write_lock: None }))
     }
 
     pub fn connection(&self) -> &Connection {
         &self.connection
     }
 
-    /// Runs a statement that fails at once if another connection is writing.
+    /// Runs a statement that fails at once if another connection is writing or checkpointing.
     pub fn without_waiting(
         &mut self,
         statement: impl FnOnce(&Connection) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         self.connection.busy_timeout(Duration::ZERO)?;
-        let ran = statement(&self.connection);
+        let ran = self.holding_lock(|_| false, statement);
         self.connection.busy_handler(Some(wait_for_writer))?;
+        ran
+    }
+
+    /// Runs statements that write and commit, while no other connection writes or checkpoints.
+    ///
+    /// A commit may go on to checkpoint after SQLite has let go of its own lock. Before 3.51.3, a
+    /// write during that can be lost (<https://sqlite.org/wal.html#walresetbug>), and a build that
+    /// also has an older sqlx gets such a SQLite.
+    pub fn alone(
+        &mut self,
+        statements: impl FnOnce(&Connection) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.holding_lock(wait_for_writer, statements)
+    }
+
+    fn holding_lock(
+        &mut self,
+        wait: fn(i32) -> bool,
+        statements: impl FnOnce(&Connection) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let lock = match &self.write_lock {
+            Some(lock) => lock,
+            None => {
+                self.write_lock.insert(private_fs::open(&self.path.with_file_name("write.lock"))?)
+            }
+        };
+        for tries in 0.. {
+            match lock.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::WouldBlock) if wait(tries) => {}
+                Err(TryLockError::WouldBlock) => return Err(Fault::Locked),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+        let ran = statements(&self.connection);
+        if lock.unlock().is_err() {
+            // Closing the file releases it too.
+            self.write_lock = None;
+        }
         ran
     }
 

@@ -6,10 +6,12 @@ use rusqlite::ErrorCode;
 
 use crate::store::columns::{RESTORE, Unsound};
 
+#[derive(Debug, thiserror::Error)]
 pub enum Fault {
+    Locked,
     Sqlite(rusqlite::Error),
-    Io(io::Error),
-    Unsound(Unsound),
+    Io(#[from] io::Error),
+    Unsound(#[from] Unsound),
 }
 
 impl From<rusqlite::Error> for Fault {
@@ -22,25 +24,12 @@ impl From<rusqlite::Error> for Fault {
     }
 }
 
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
-impl From<Unsound> for Fault {
-    fn from(unsound: Unsound) -> Self {
-        Self::Unsound(unsound)
-    }
-}
-
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Locked => f.write_str("is locked: close the program that is holding it"),
             Self::Sqlite(error) => match error.sqlite_error_code() {
-                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                    f.write_str("is locked: close the program that is holding it")
-                }
+                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked.fmt(f),
                 Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
                     f.write_str("is read-only or closed to this user: check its permissions")
                 }

@@ -62,10 +62,12 @@ impl Sqlite {
             self.connect()?;
         }
         let Some(database) = &self.database else { return Ok(T::default()) };
-        statements(database.connection()).map_err(|fault| {
-            self.rollback();
-            self.error(&fault)
-        })
+        statements(database.connection()).map_err(|fault| self.abandon(&fault))
+    }
+
+    fn abandon(&mut self, fault: &Fault) -> StoreError {
+        self.rollback();
+        self.error(fault)
     }
 
     fn error(&self, fault: &Fault) -> StoreError {
@@ -98,26 +100,11 @@ impl Store for Sqlite {
 
     fn commit(&mut self, writes: &Writes) -> Result<(), StoreError> {
         // Outside a transaction each row would land on its own, and without the lock.
-        if self.database.as_ref().is_none_or(|it| it.connection().is_autocommit()) {
+        let Some(database) = self.database.as_mut().filter(|it| !it.connection().is_autocommit())
+        else {
             return Err(self.error(&Unsound::NoTransaction.into()));
-        }
-        self.run(|db| {
-            if !writes.entries.is_empty() {
-                let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
-                for Entry { seq, hash, seal, body } in &writes.entries {
-                    let signer = seal.map(|seal| seal.signer.0);
-                    let signature = seal.map(|seal| seal.signature.0);
-                    insert.execute(params![integer(*seq), hash.0, signer, signature, body])?;
-                }
-            }
-            for (key, value) in &writes.blobs {
-                match value {
-                    Some(value) => db.prepare_cached(PUT_BLOB)?.execute(params![key, value])?,
-                    None => db.prepare_cached("DELETE FROM blobs WHERE key = ?")?.execute([key])?,
-                };
-            }
-            execute(db, "COMMIT")
-        })
+        };
+        database.alone(|db| write(db, writes)).map_err(|fault| self.abandon(&fault))
     }
 
     fn rollback(&mut self) {
@@ -203,6 +190,24 @@ const PUT_BLOB: &str =
 fn execute(db: &Connection, sql: &str) -> Result<(), Fault> {
     db.prepare_cached(sql)?.execute([])?;
     Ok(())
+}
+
+fn write(db: &Connection, writes: &Writes) -> Result<(), Fault> {
+    if !writes.entries.is_empty() {
+        let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
+        for Entry { seq, hash, seal, body } in &writes.entries {
+            let signer = seal.map(|seal| seal.signer.0);
+            let signature = seal.map(|seal| seal.signature.0);
+            insert.execute(params![integer(*seq), hash.0, signer, signature, body])?;
+        }
+    }
+    for (key, value) in &writes.blobs {
+        match value {
+            Some(value) => db.prepare_cached(PUT_BLOB)?.execute(params![key, value])?,
+            None => db.prepare_cached("DELETE FROM blobs WHERE key = ?")?.execute([key])?,
+        };
+    }
+    execute(db, "COMMIT")
 }
 
 fn last(db: &Connection) -> Result<Option<(u64, Digest)>, Fault> {
