@@ -6,7 +6,6 @@ use shani_core::{
     gate::Gate,
     toolset::{Toolset, mcp::Catalog},
 };
-
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -49,7 +48,7 @@ impl Mcp {
             agent = agent.on_behalf_of(user);
         }
         let pins = Some(self.name.unwrap_or_default());
-        mcp::serve(Catalog::new(Toolset::for_agent(agent), pins), &self.server)?;
+        mcp::serve(Catalog::new(Toolset::for_agent(agent), pins), &self.server, &*gate.policy()?)?;
         Ok(Outcome::Success)
     }
 }

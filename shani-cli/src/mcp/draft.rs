@@ -30,13 +30,13 @@ pub fn draft(
     path: &Path,
     starter: &str,
 ) -> Result<Vec<String>> {
-    let mut tools = list_tools(address)?;
     let (kept, mut added) = match path.exists() {
         true => (policy::read(path)?, String::new()),
         false => (String::new(), starter.to_owned()),
     };
     let origin = path.to_string_lossy();
     let before = Policy::parse(&format!("{kept}{added}"), &origin)?;
+    let mut tools = list_tools(address, &before)?;
     tools.retain(|tool| before.tool(&tool.name).is_none());
     added.extend(tools.iter().map(|tool| table(tool, trust_hints)));
     Policy::parse(&format!("{kept}{added}"), &origin)
@@ -51,8 +51,8 @@ pub fn draft(
 }
 
 /// Every tool of the server, by name.
-fn list_tools(address: &Address) -> Result<Vec<Arc<Definition>>> {
-    with_server(address, async |server| {
+fn list_tools(address: &Address, policy: &Policy) -> Result<Vec<Arc<Definition>>> {
+    with_server(address, policy, async |server| {
         let link = Link::new(server.input.clone());
         let server_left = async {
             while let Some(output) = server.output.recv().await {

@@ -12,7 +12,7 @@ mod server;
 use std::{rc::Rc, time::Duration};
 
 use anyhow::{Result, bail};
-use shani_core::toolset::mcp::Catalog;
+use shani_core::{policy::Policy, toolset::mcp::Catalog};
 use tokio::{
     sync::mpsc,
     task::{LocalSet, spawn_local},
@@ -26,8 +26,8 @@ use self::{link::Link, proxy::Proxy, server::Server};
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 /// Serves a client on standard input and output until it leaves. If the server does, that is an error.
-pub fn serve(catalog: Catalog, address: &Address) -> Result<()> {
-    with_server(address, async |server| {
+pub fn serve(catalog: Catalog, address: &Address, policy: &Policy) -> Result<()> {
+    with_server(address, policy, async |server| {
         let link = Link::new(server.input.clone());
         let proxy = Proxy::new(catalog, link.clone());
         lines::widen(std::io::stdout());
@@ -58,11 +58,12 @@ struct Gone;
 /// Runs `session` with the server, which is stopped afterwards whatever happens.
 fn with_server<T>(
     address: &Address,
+    policy: &Policy,
     session: impl AsyncFnOnce(&mut Server) -> Result<T, Gone>,
 ) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = LocalSet::new().block_on(&runtime, async {
-        let mut server = address.open()?;
+        let mut server = address.open(policy)?;
         match (session(&mut server).await, server.close().await) {
             (Ok(outcome), _) => Ok(outcome),
             (Err(Gone), how) => bail!("the MCP server stopped ({how})"),

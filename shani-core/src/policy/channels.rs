@@ -18,6 +18,15 @@ pub struct Channels {
     pub slack: Option<SlackChannel>,
 }
 
+impl Channels {
+    /// The environment variables that hold the channels' secrets.
+    pub fn secret_names(&self) -> impl Iterator<Item = &EnvName> {
+        let slack =
+            self.slack.iter().flat_map(|it| it.signing_secret_env.iter().chain([&it.token_env]));
+        self.webhook.iter().map(|webhook| &webhook.secret_env).chain(slack)
+    }
+}
+
 /// A URL that gets each request, signed by the Standard Webhooks scheme.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -6,6 +6,7 @@ mod process;
 use std::ffi::OsString;
 
 use anyhow::Result;
+use shani_core::policy::Policy;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -62,7 +63,7 @@ impl Address {
     }
 
     /// Starts the server, or prepares to connect to it.
-    pub fn open(&self) -> Result<Server> {
+    pub fn open(&self, policy: &Policy) -> Result<Server> {
         let (input, their_input) = mpsc::unbounded_channel();
         let (their_output, output) = mpsc::channel(READ_AHEAD);
         let (stop, their_stop) = oneshot::channel();
@@ -70,7 +71,7 @@ impl Address {
         let transport = match (&self.url, &self.command[..]) {
             (Some(url), _) => tokio::spawn(http::connect(url, ends)?),
             (None, [program, arguments @ ..]) => {
-                tokio::spawn(process::start(program, arguments, ends)?)
+                tokio::spawn(process::start(program, arguments, policy, ends)?)
             }
             (None, []) => {
                 anyhow::bail!("name the MCP server: end with `-- COMMAND`, or give `--url`")

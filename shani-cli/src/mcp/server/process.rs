@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use shani_core::policy::{EnvName, Policy};
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, Command},
@@ -22,12 +23,16 @@ const GRACE: Duration = Duration::from_millis(500);
 pub(super) fn start(
     program: &OsStr,
     arguments: &[OsString],
+    policy: &Policy,
     ends: Ends,
 ) -> Result<impl Future<Output = String> + use<>> {
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-    // The store's address may hold a password, and the server has no use for either.
-    command.env_remove("SHANI_STORE").env_remove("SHANI_KEYS");
+    // A tool may show a model its environment. With these, the model could pose as the gate.
+    let channels = policy.channels().secret_names().map(EnvName::as_str);
+    for name in channels.chain(["SHANI_STORE", "SHANI_KEYS"]) {
+        command.env_remove(name);
+    }
     // Launchers such as npx start the real server as their own child.
     #[cfg(unix)]
     command.process_group(0);

@@ -107,3 +107,26 @@ fn no_process_is_left_behind() {
         eventually(|| status().map_or(Some(()), |it| it.contains("zombie").then_some(())));
     }
 }
+
+#[test]
+fn the_server_is_given_none_of_the_gates_secrets() {
+    let project = Project::with_policy(
+        "agents.ops.granted_dsal = 3
+         channels.webhook = { url = 'http://127.0.0.1:1', secret_env = 'HOOK' }
+         channels.slack = { channel = 'C1', token_env = 'BOT', signing_secret_env = 'SIGN' }",
+    );
+    let secret = "c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0";
+    for proxy in [&["mcp", "--agent", AGENT][..], &["init", "--mcp"]] {
+        let mut command = project.command(proxy);
+        command.args(["--", "sh", "-c", "env >environment"]).stdin(std::process::Stdio::piped());
+        command.envs(["HOOK", "BOT", "SIGN"].map(|name| (name, secret))).env("ITS_OWN", "kept");
+        let mut child = command.spawn().unwrap();
+        let _still_open = child.stdin.take();
+        child.wait().unwrap();
+
+        let environment = fs::read_to_string(project.path("environment")).unwrap();
+        fs::remove_file(project.path("environment")).unwrap();
+        assert!(environment.contains("ITS_OWN=kept"));
+        assert!(!environment.contains(secret) && !environment.contains("SHANI_KEYS"));
+    }
+}
