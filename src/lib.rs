@@ -3,7 +3,46 @@
 //! One attribute keeps a function from running until policy, and a person where policy asks, has
 //! authorized that exact call. Each decision leaves signed evidence.
 //!
-//! Start with [`governed`] and [`Gate`]. [`testing`] gives each test a gate of its own.
+//! ```
+//! use shani::{Error, governed, testing::TestGate};
+//!
+//! /// Changes the size of a connection pool.
+//! #[governed(blast_radius = "significant", target = pool)]
+//! fn resize_pool(pool: &str, size: u32) -> Result<u32, Error> {
+//!     Ok(size)
+//! }
+//!
+//! // A program starts with `Gate::open("shani.toml")?.install("my-agent/v1")?` instead.
+//! let gate = TestGate::new();
+//!
+//! let Err(Error::Pending { request_id }) = gate.in_scope(|| resize_pool("checkout", 32)) else {
+//!     unreachable!("a significant call needs a person");
+//! };
+//! gate.operator("first").approve(request_id, "")?;
+//!
+//! // The approval is for those arguments, once.
+//! assert!(gate.in_scope(|| resize_pool("checkout", 3200)).is_err());
+//! assert_eq!(gate.in_scope(|| resize_pool("checkout", 32))?, 32);
+//! assert!(gate.in_scope(|| resize_pool("checkout", 32)).is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Govern a function | [`governed`], with a [`Gate`] and one of its [`Agent`]s |
+//! | Govern tools by name, in a dispatch loop | [`Toolset`] |
+//! | Stop a call whose API has drifted | [`contract_guard`], or [`contract`] |
+//! | Answer requests, or steer and halt calls, from host code | [`approval`] and [`operator`] |
+//! | Read and verify the log | [`audit`] |
+//! | Test any of it | [`testing`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlite`, by default | The store for one machine |
+//! | `graph`, by default | `shani::graph`: workflows that route on trust, and resume |
+//! | `postgres` | The store for several machines |
+//! | `http` | Webhooks, Slack, and specs that are fetched |
+//! | `rmcp`, `rig` | `shani::rmcp` and `shani::rig`, for agents on those frameworks |
 
 #[doc(hidden)]
 #[path = "private/mod.rs"]

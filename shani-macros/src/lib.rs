@@ -14,6 +14,45 @@ use crate::contract_guard::Stack;
 
 /// Makes a function unable to run until policy, and a person where policy asks for one, has
 /// authorized that exact call.
+///
+/// The function may be sync or async, and returns a `Result` whose error is `From<shani::Error>`.
+/// Each parameter is serialized, and bound into the authorization. Approvers read its doc comment.
+///
+/// ```
+/// use shani::{DenialCode, Error, governed, testing::TestGate};
+///
+/// /// Refunds an order.
+/// #[governed(blast_radius = "limited", target = order, redact(card))]
+/// fn refund(order: &str, amount: u32, card: &str) -> Result<u32, Error> {
+///     Ok(amount)
+/// }
+///
+/// let gate = TestGate::with_policy(
+///     r#"
+///     agents.support.granted_dsal = 2
+///     rules = [{ name = "large", when = "args.amount > 500", deny = "Ask finance" }]
+///     "#,
+/// )?;
+/// let [small, large] = gate.agent("support")?.in_scope(|| [20, 900].map(|n| refund("o-1", n, "4111")));
+/// assert_eq!(small?, 20);
+/// assert!(matches!(large, Err(Error::Denied { code: DenialCode::RuleDenied, .. })));
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `blast_radius = "…"` | required: `isolated`, `limited`, `significant` or `critical` |
+/// | `decision_type = "…"`, `name = "…"` | the kind of action, and the tool's name in the policy |
+/// | `target = expr`, `evidence = expr` | what is acted on, and what supports the call |
+/// | `irreversible` | raises the level by one |
+/// | `idempotent` | a call that may already have run can be repeated without a person |
+/// | `replay` | a resumed durable run gets the recorded result instead of a second call |
+/// | `agent = "…"` | only this agent may call it |
+/// | `skip(a)`, `bind(host = expr)` | leaves a parameter out of the call, or adds a value to it |
+/// | `redact(a)`, `show(a)` | never shown or stored, or shown although named like a secret |
+/// | `gate = expr` | the `Agent` that makes the call, in place of the one in scope or installed |
+/// | `on_refusal = path` | turns a `shani::Error` into the return value |
+/// | `policy = "path"`, `crate = path` | the policy to check while compiling, and where `shani` is |
 #[proc_macro_attribute]
 pub fn governed(options: TokenStream, item: TokenStream) -> TokenStream {
     let stack = Stack { governed: Some(options.into()), ..Stack::default() };
@@ -26,6 +65,22 @@ pub fn governed(options: TokenStream, item: TokenStream) -> TokenStream {
 /// that the provider serves. A string literal is a path from the crate's manifest, and two paths are
 /// judged while compiling. Any other expression is spec text, a `serde_json::Value`, a `Contract` or
 /// a `LiveContract`; a halting verdict then returns `Error::ContractBlocked`.
+///
+/// ```
+/// use shani::{Error, contract_guard};
+///
+/// const PINNED: &str = "{type: object, properties: {order_status: {type: string}}}";
+///
+/// #[contract_guard(PINNED, served, strict)]
+/// fn order_status(served: &str) -> Result<&'static str, Error> {
+///     Ok("shipped")
+/// }
+///
+/// assert_eq!(order_status(PINNED)?, "shipped");
+/// let renamed = PINNED.replace("order_status", "status");
+/// assert!(matches!(order_status(&renamed), Err(Error::ContractBlocked(_))));
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// | Option | Meaning |
 /// |---|---|
@@ -62,6 +117,26 @@ pub fn state(item: TokenStream) -> TokenStream {
 /// [`macro@governed`] nor [`macro@ungoverned`].
 ///
 /// The methods of a trait impl count as public. Functions that another macro generates are not seen.
+///
+/// ```
+/// #[shani::require_governed]
+/// mod tools {
+///     use shani::{Error, governed, ungoverned};
+///
+///     #[governed(blast_radius = "significant")]
+///     pub fn restart(host: &str) -> Result<(), Error> {
+///         Ok(())
+///     }
+///
+///     #[ungoverned(reason = "reads only")]
+///     pub fn hosts() -> [&'static str; 1] {
+///         ["web-1"]
+///     }
+/// }
+///
+/// // No gate is open, so only the exempt function runs.
+/// assert!(tools::restart(tools::hosts()[0]).is_err());
+/// ```
 #[proc_macro_attribute]
 pub fn require_governed(options: TokenStream, item: TokenStream) -> TokenStream {
     coverage::require_governed(options.into(), item.into()).into()

@@ -22,14 +22,15 @@ pub(super) const CALLER: Scoped<Agent> = Scoped(&CURRENT);
 
 /// One of a gate's agents, with the end user that it acts for.
 ///
-/// ```no_run
-/// # async fn drain(_: &str) {}
-/// # async fn example(gate: shani_core::gate::Gate) -> Result<(), shani_core::Error> {
+/// ```
+/// # use shani_core::{gate::Agent, testing::TestGate};
+/// # let gate = TestGate::with_policy("agents.'ops/v1'.granted_dsal = 2")?;
 /// let agent = gate.agent("ops/v1")?.on_behalf_of("dana@example.com");
-/// // A spawned task inherits no scope, so carry it in.
-/// tokio::spawn(agent.scope(drain("web-3")));
-/// # Ok(())
-/// # }
+///
+/// // A thread or a spawned task inherits no scope, so carry it in.
+/// let caller = std::thread::spawn(move || agent.in_scope(Agent::current)).join().unwrap();
+/// assert_eq!(caller.unwrap().user(), Some("dana@example.com"));
+/// # Ok::<(), shani_core::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Agent(Arc<Handle>);

@@ -25,15 +25,20 @@ use crate::{
 
 /// Opens a [`Gate`] whose parts are set in code. What is set here wins over the environment.
 ///
-/// ```no_run
+/// ```
 /// # use shani_core::gate::Gate;
+/// # let home = tempfile::tempdir()?;
+/// # let home = home.path();
+/// # #[cfg(feature = "sqlite")] {
 /// let gate = Gate::builder()
 ///     .policy(r#"agents."ops/v1".granted_dsal = 3"#)
-///     .store("/var/lib/ops/shani")
-///     .keys("/etc/ops/keys")
+///     .store(home.join("store"))
+///     .keys(home.join("keys"))
 ///     .on_request(|request, _| println!("{request}"))
 ///     .build()?;
-/// # Ok::<(), shani_core::Error>(())
+/// assert!(gate.agent("ops/v1").is_ok() && gate.agent("stranger").is_err());
+/// # }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Default)]
 #[must_use]

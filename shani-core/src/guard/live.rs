@@ -24,12 +24,15 @@ const SLOW_READ: Duration = Duration::from_secs(60);
 /// A read that fails leaves the last good copy in use. Once that is older than `max_age`, guarded
 /// calls are refused. Clones share one reader, which stops when the last is dropped.
 ///
-/// ```no_run
-/// use std::time::Duration;
-/// use shani_core::guard::LiveContract;
-///
-/// let live = LiveContract::file("specs/current.yaml").interval(Duration::from_secs(30)).start()?;
-/// # Ok::<(), shani_core::contract::SpecError>(())
+/// ```
+/// # use std::time::Duration;
+/// # use shani_core::guard::{Guard, LiveContract};
+/// # let (pinned, path) = ("{type: string}", tempfile::NamedTempFile::new()?);
+/// # std::fs::write(&path, pinned)?;
+/// # let path = path.path();
+/// let live = LiveContract::file(path).interval(Duration::from_secs(30)).start()?;
+/// Guard::new().check_blocking("lookup", pinned, &live)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct LiveContract {

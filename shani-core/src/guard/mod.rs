@@ -31,8 +31,7 @@ use crate::{
 /// What `#[contract_guard]` does, as a value.
 ///
 /// ```
-/// use shani_core::{Error, guard::Guard};
-///
+/// # use shani_core::{Error, guard::Guard};
 /// let guard = Guard::new().strict(true);
 /// let old = "{type: object, properties: {id: {type: string}}}";
 /// let new = "{type: object, properties: {id: {type: string, deprecated: true}}}";
