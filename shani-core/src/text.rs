@@ -32,9 +32,24 @@ impl Write for Escaping<'_, '_> {
 
 /// Whether a character would act on a terminal, or go unseen.
 pub fn is_hidden(c: char) -> bool {
+    // Unicode's default-ignorable code points, with its separators and annotation marks.
     c.is_control()
-        || matches!(c,
-            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}'
-            | '\u{e0000}'..='\u{e007f}')
+        || !c.is_ascii()
+            && matches!(c,
+                '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
+                | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+                | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}'
+                | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}'
+                | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_is_hidden_is_what_unicode_says_may_go_unseen() {
+        let all: String = (char::MIN..=char::MAX).collect();
+        let unseen = r"[\p{Cc}\p{Default_Ignorable_Code_Point}\p{Zl}\p{Zp}\u{fff9}-\u{fffb}]";
+        let unseen = regex::Regex::new(unseen).unwrap();
+        assert!(all.matches(super::is_hidden).eq(unseen.find_iter(&all).map(|it| it.as_str())));
+    }
 }
