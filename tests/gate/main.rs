@@ -9,4 +9,5 @@ mod processes;
 mod redaction;
 mod support;
 mod tampering;
+mod terminal;
 mod waiting;

@@ -28,8 +28,11 @@ impl Channel for Terminal {
         let mut screen = io::stderr();
         let (approved, note) = ask(request, &mut screen)?;
         let operator = Operator::local(Arc::clone(&approvals.office))?;
-        let answer = if approved { Operator::approve } else { Operator::deny };
-        if let Err(error) = answer(&operator, request.id, &note) {
+        let answered = match approved {
+            true => operator.approve_as_seen(request.id, request.fingerprint(), &note),
+            false => operator.deny(request.id, &note),
+        };
+        if let Err(error) = answered {
             writeln!(screen, "Not recorded: {}", Plain(&error))?;
             return Err(error.into());
         }
