@@ -88,7 +88,7 @@ impl Row {
     pub fn floor(&self, name: &str, floor: Amount, target: Option<f64>) {
         let ratio = self.ours.cost() / floor.cost();
         self.print(
-            &format!("{name}: {floor}; {ratio:.2}× that"),
+            &format!("{name}: {floor}; {ratio:.*}× that", if ratio < 10.0 { 2 } else { 0 }),
             target.map(|target| (format!("within {target}×"), ratio <= target)),
         );
     }

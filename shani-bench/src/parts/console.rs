@@ -18,7 +18,8 @@ use crate::{
     stage::Stage,
 };
 
-const PAGES: [(&str, &str); 10] = [
+const PAGES: [(&str, &str); 11] = [
+    ("A static file", "style.css"),
     ("Requests", "requests"),
     ("Requests, the last page", "requests?page=9"),
     ("Requests, filtered", "requests?q=pool-49"),
@@ -72,9 +73,8 @@ fn fetch_pages(link: &str) -> Result<()> {
         let once = |_| seconds(|| Ok(request().call()?.body_mut().read_to_vec().map(drop)?));
         (0..21).map(once).collect::<Result<Vec<_>>>().map(median).map(Seconds)
     };
-    let floor = fetch("style.css")?;
     for (name, page) in PAGES {
-        row(name, fetch(page)?).floor("a static file", floor, None);
+        row(name, fetch(page)?).alone();
     }
     Ok(())
 }

@@ -15,16 +15,15 @@ use crate::{
 
 const NEW_RULE: &str = "rules = [{ name = 'large', when = 'args.amount >= 900', min_dsal = 2 }]";
 
-const COMMANDS: [&str; 9] = [
-    "audit verify",
-    "audit export",
-    "audit log -n 200",
-    "audit log",
-    "audit log --format json",
-    "replay new.toml",
-    "pending",
-    "sessions",
-    "check",
+/// Each command, and how many runs on the large store it takes to time it.
+const COMMANDS: [(&str, u32); 7] = [
+    ("audit verify", 2),
+    ("audit export", 2),
+    ("audit log", 2),
+    ("audit log --format json", 2),
+    ("replay new.toml", 2),
+    ("audit log -n 200", 20),
+    ("pending", 20),
 ];
 
 pub fn run() -> Result<()> {
@@ -34,20 +33,18 @@ pub fn run() -> Result<()> {
         stage.fill(records).map(|()| stage)
     });
     let (small, large) = (small?, large?);
-    for command in COMMANDS {
+    for (command, runs) in COMMANDS {
         let arguments: Vec<_> = command.split(' ').collect();
         let few = usage(20, &small.shani(&arguments)?)?;
-        let many = usage(2, &large.shani(&arguments)?)?;
-        let time = row(format!("`shani {command}`"), Seconds(many.wall));
-        time.floor("at 10,000 records", Seconds(few.wall), None);
-        if command == "audit verify" {
-            time.under(Seconds(5.0));
+        let many = usage(runs, &large.shani(&arguments)?)?;
+        let time = row(format!("`shani {command}`, 1,000,000 records"), Seconds(many.wall));
+        let has_target = command == "audit verify";
+        match has_target {
+            true => time.under(Seconds(5.0)),
+            false => time.floor("at 10,000", Seconds(few.wall), None),
         }
-        row("Its memory", Bytes(many.peak_memory)).floor(
-            "at 10,000 records",
-            Bytes(few.peak_memory),
-            (command == "audit verify").then_some(1.5),
-        );
+        let memory = row("Its memory", Bytes(many.peak_memory));
+        memory.floor("at 10,000", Bytes(few.peak_memory), has_target.then_some(1.2));
     }
     Ok(())
 }

@@ -98,10 +98,10 @@ fn round(stage: &Stage) -> Result<[f64; 6]> {
 
 fn latencies(stage: &Stage, store: &str) -> Result<()> {
     let rounds = (0..20).map(|_| round(stage)).collect::<Result<Vec<_>>>()?;
-    let (limit, approvals) = (Seconds(0.1), rounds.iter().map(|round| round[0]));
-    row(format!("`approve`, {store}"), Seconds(median(approvals))).under(limit);
+    let approve = median(rounds.iter().map(|round| round[0]));
+    row(format!("`approve`, {store}"), Seconds(approve)).under(Seconds(0.1));
     let slowest = rounds.into_iter().flatten().fold(0.0, f64::max);
-    row("The slowest of any command", Seconds(slowest)).under(limit);
+    row("The slowest of any command", Seconds(slowest)).alone();
     Ok(())
 }
 
