@@ -115,7 +115,7 @@ pub(super) struct Answer {
 }
 
 pub(super) fn approve(console: &Console, Answer { id, seen, note }: Answer) -> Result<String> {
-    Ok(receipt("Approved", &console.operator.approve_as_seen(id, seen, &note)?))
+    Ok(receipt("Approved", &console.operator.approve_as_seen(id, Some(seen), &note)?))
 }
 
 pub(super) fn deny(console: &Console, Answer { id, note, .. }: Answer) -> Result<String> {
@@ -125,6 +125,7 @@ pub(super) fn deny(console: &Console, Answer { id, note, .. }: Answer) -> Result
 #[derive(Deserialize)]
 pub(super) struct Amendment {
     id: RequestId,
+    seen: Digest,
     note: String,
     #[serde(flatten)]
     fields: HashMap<String, String>,
@@ -132,7 +133,8 @@ pub(super) struct Amendment {
 
 pub(super) fn amend(console: &Console, form: Amendment) -> Result<String> {
     let changes = arguments::changes(&console.operator.request(form.id)?.arguments, &form.fields)?;
-    Ok(receipt("Amended and approved", &console.operator.amend(form.id, changes, &form.note)?))
+    let amended = console.operator.amend_as_seen(form.id, Some(form.seen), changes, &form.note)?;
+    Ok(receipt("Amended and approved", &amended))
 }
 
 fn receipt(done: &str, request: &Request) -> String {

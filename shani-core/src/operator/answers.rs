@@ -50,33 +50,22 @@ impl Operator {
 
     /// Approves one exact call, once.
     pub fn approve(&self, id: impl Display, note: &str) -> Result<Request, OperatorError> {
-        self.approve_if(id.to_string(), None, note)
+        self.approve_as_seen(id, None, note)
     }
 
-    /// Approves, unless the request's fingerprint has changed since a page or message showed it.
+    /// Approves, unless the request's fingerprint is no longer the one that was `seen`.
     #[doc(hidden)]
     pub fn approve_as_seen(
         &self,
         id: impl Display,
-        seen: Digest,
-        note: &str,
-    ) -> Result<Request, OperatorError> {
-        self.approve_if(id.to_string(), Some(seen), note)
-    }
-
-    fn approve_if(
-        &self,
-        id: String,
         seen: Option<Digest>,
         note: &str,
     ) -> Result<Request, OperatorError> {
+        let id = id.to_string();
         let approved = self.act(note, move |txn, policy, person| {
             let store = &mut txn.reader();
             let request = answerable(&id, policy, store)?;
-            if seen.is_some_and(|seen| seen != request.fingerprint()) {
-                let changed = "the request has changed since it was shown: read it again";
-                return Err(OperatorError::Refused(changed.into()));
-            }
+            check_unchanged(&request, seen)?;
             let others: Vec<_> = request.approvals.iter().collect();
             admit(&request, request.dsal, policy, person, &others, store)?;
             Ok((
@@ -109,10 +98,23 @@ impl Operator {
         changes: Vec<(String, Value)>,
         note: &str,
     ) -> Result<Request, OperatorError> {
+        self.amend_as_seen(id, None, changes, note)
+    }
+
+    /// Amends, unless the request's fingerprint is no longer the one that was `seen`.
+    #[doc(hidden)]
+    pub fn amend_as_seen(
+        &self,
+        id: impl Display,
+        seen: Option<Digest>,
+        changes: Vec<(String, Value)>,
+        note: &str,
+    ) -> Result<Request, OperatorError> {
         let id = id.to_string();
         let amended = self.act(note, move |txn, policy, person| {
             let store = &mut txn.reader();
             let request = answerable(&id, policy, store)?;
+            check_unchanged(&request, seen)?;
             let original = find(&request.id.to_string(), store)?;
             let (mut call, description) = load_call(original, store)?;
             for (path, value) in changes {
@@ -137,6 +139,14 @@ impl Operator {
         });
         self.request(amended?)
     }
+}
+
+fn check_unchanged(request: &Request, seen: Option<Digest>) -> Result<(), OperatorError> {
+    if seen.is_some_and(|seen| seen != request.fingerprint()) {
+        let changed = "the request has changed since it was shown: read it again";
+        return Err(OperatorError::Refused(changed.into()));
+    }
+    Ok(())
 }
 
 pub(super) fn pending(office: &Office) -> Result<Vec<Request>, Error> {

@@ -71,11 +71,11 @@ fn calls_are_approved_amended_and_denied() {
     browser.click(".queue li:not([inert]) a:not([aria-current])");
     browser.wait_for_text(".arguments", "900");
     browser.click("[data-open=amend]");
-    browser.fill("#amend [name=field-0]", "fifty");
-    browser.click("#amend .primary");
-    browser.wait_for_text("#amend .error", "invalid JSON");
-    browser.fill("#amend [name=field-0]", "50");
-    browser.click("#amend .primary");
+    browser.fill("dialog[open] [name=field-0]", "fifty");
+    browser.click("dialog[open] .primary");
+    browser.wait_for_text("dialog[open] .error", "invalid JSON");
+    browser.fill("dialog[open] [name=field-0]", "50");
+    browser.click("dialog[open] .primary");
     let Err(Error::Amended { arguments, .. }) = call.join().unwrap() else { panic!("not amended") };
     assert_eq!(arguments.get("amount"), Some(&shani::Value::Int(50)));
     assert_eq!(reimburse(&desk.agent, "bo", 50).unwrap(), 50);

@@ -149,10 +149,16 @@ fn an_amendment_changes_only_what_was_edited() {
     let project = Project::new();
     let (agent, console) = (project.agent(), Console::sign_in(&project));
     let id = ask(&agent, "007", 20).to_string();
-    let amend = |amount, customer| {
+    let page = console.page("requests");
+    let amend_as_seen = |seen, amount, customer| {
         let fields = [("field-0", amount), ("field-1", customer)];
-        console.post("amend", &[[("id", &*id), ("note", "")], fields].concat())
+        console
+            .post("amend", &[&[("id", &*id), ("seen", seen), ("note", "")], &fields[..]].concat())
     };
+    let other_terms = "0".repeat(64);
+    assert!(amend_as_seen(&other_terms, "20", "008").1.contains("has changed since it was shown"));
+    let seen = input(&page[page.find(r#"action="amend""#).unwrap()..], "seen");
+    let amend = |amount, customer| amend_as_seen(seen, amount, customer);
     assert_eq!(amend("20", "007"), (409, "the amendment changes nothing".into()));
     assert!(amend("ten", "007").1.starts_with("`amount`: invalid JSON"));
     assert_eq!(amend("20", "008").0, 200);

@@ -186,7 +186,7 @@ impl Press {
         if !message::fits(&operator.request(self.request)?) {
             return Err(refused("this call is too long to be shown whole in Slack"));
         }
-        operator.approve_as_seen(self.request, self.seen, "").map(drop)
+        operator.approve_as_seen(self.request, Some(self.seen), "").map(drop)
     }
 
     fn tell(&self, method: &str, arguments: impl Fn() -> Option<Value>) {
