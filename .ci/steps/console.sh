@@ -1,9 +1,6 @@
 # The console in headless Chromium, and a build that lacks the channels which its policy names.
 if ! command -v chromedriver >/dev/null; then
-    as_root=$([ "$(id -u)" = 0 ] || echo sudo)
-    $as_root apt-get update -qq
-    $as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends chromium chromium-driver
+    apt_install --no-install-recommends chromium chromium-driver
 fi
 cargo test --workspace --test cli web::browser -- --ignored
 # Alone, since the workspace turns `http` on.

@@ -1,7 +1,5 @@
 # Both stores against one suite, and a short run under faults. Each test starts its own server.
 if ! [ -x "$(pg_config --bindir 2>/dev/null)/initdb" ] || ! command -v openssl prlimit >/dev/null; then
-    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
-    $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql openssl util-linux
+    apt_install postgresql openssl util-linux
 fi
 cargo test --workspace --test fleet -- --ignored

@@ -2,7 +2,7 @@
 tools="${CARGO_TARGET_DIR:-$PWD/target}"
 
 if ! python3 -c 'import ensurepip' 2>/dev/null || ! command -v npm >/dev/null; then
-    apt-get update -qq && apt-get install -y -qq python3-venv npm
+    apt_install python3-venv npm
 fi
 [ -x "$tools/python/bin/pip" ] || python3 -m venv "$tools/python"
 "$tools/python/bin/pip" install --quiet --requirement tests/python/requirements.txt

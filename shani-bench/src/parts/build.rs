@@ -22,27 +22,26 @@ fn cargo(project: &Path, target: &Path, arguments: &str) -> Command {
     cargo
 }
 
-/// A new project with one dependency, whose versions are those of a lock file.
-fn project(dependency: &str, lock: &Path, main: &Path) -> Result<TempDir> {
+/// A new project of the hello-world in `home`, with one dependency, at the versions in `lock`.
+fn project(dependency: &str, lock: &Path, home: &Path) -> Result<TempDir> {
     let folder = TempDir::new()?;
     let package = "[workspace]\n[package]\nname = 'hello'\nedition = '2024'\n[dependencies]";
     fs::write(folder.path().join("Cargo.toml"), format!("{package}\n{dependency}"))?;
     fs::copy(lock, folder.path().join("Cargo.lock"))?;
     fs::create_dir(folder.path().join("src"))?;
-    fs::copy(main, folder.path().join("src/main.rs"))?;
+    fs::copy(home.join("examples/hello.rs"), folder.path().join("src/main.rs"))?;
     output(&mut cargo(folder.path(), folder.path(), "fetch"))?;
     Ok(folder)
 }
 
 fn with_shani() -> Result<TempDir> {
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let (dependency, lock) = (format!("shani.path = {checkout:?}"), checkout.join("Cargo.lock"));
-    project(&dependency, &lock, &peer::source("hello/shani.rs"))
+    let home = Path::new(env!("CARGO_MANIFEST_DIR"));
+    project(&format!("shani.path = {:?}", home.join("..")), &home.join("../Cargo.lock"), home)
 }
 
 fn with_agentmesh() -> Result<TempDir> {
-    let (lock, main) = (peer::source("agentmesh/Cargo.lock"), peer::source("hello/agentmesh.rs"));
-    project("agentmesh = '=4.0.0'", &lock, &main)
+    let home = peer::source("agentmesh");
+    project("agentmesh = '=4.0.0'", &home.join("Cargo.lock"), &home)
 }
 
 /// The number of crates that a clean release build compiles, and its CPU time.

@@ -1,3 +1,5 @@
+//! The hello-world whose build is timed.
+
 #[shani::governed(blast_radius = "isolated")]
 fn greet(name: &str) -> Result<(), shani::Error> {
     println!("Hello, {name}");
