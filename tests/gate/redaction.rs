@@ -95,7 +95,7 @@ fn a_nested_secret_reaches_no_record_request_notification_error_or_trace() {
 }
 
 #[governed(blast_radius = "significant")]
-fn shell(command: &str, token: &str) -> Result<(), Error> {
+fn shell(command: &str, token: &str, password: &str) -> Result<(), Error> {
     Ok(())
 }
 
@@ -113,8 +113,13 @@ fn no_person_is_asked_about_a_call_whose_secret_could_hide_a_command() {
         ("curl -H 'X-Key: abcd';reboot;echo 'a' https://api", "abcd';reboot;echo 'a"),
         ("psql postgres://app:$(reboot)x@db", ""),
         ("curl https://api/?token=abcd|reboot", ""),
+        ("echo abcd;true", "abcd;"),
+        ("echo 'abcd'hunter2", "abcd'"),
     ] {
-        let reason = denied(agent.in_scope(|| shell(command, token)), DenialCode::InvalidArguments);
+        let reason = denied(
+            agent.in_scope(|| shell(command, token, "hunter2")),
+            DenialCode::InvalidArguments,
+        );
         assert!(reason.contains("could not read `command`"), "{command}: {reason}");
     }
     assert!(agent.gate().approvals().list().unwrap().is_empty());
@@ -125,7 +130,7 @@ fn no_person_is_asked_about_a_call_whose_secret_could_hide_a_command() {
         ("mail <a href='https://app/?token=abcd'>Reset</a>", ""),
         ("unlock", "correct horse battery staple"),
     ] {
-        let asked = agent.in_scope(|| shell(command, token));
+        let asked = agent.in_scope(|| shell(command, token, "hunter2"));
         assert!(matches!(asked, Err(Error::Pending { .. })), "{command}: {asked:?}");
     }
     agent.in_scope(|| note("it is open sesame", "open sesame")).unwrap();

@@ -14,6 +14,8 @@ const SHORTEST_ECHO: usize = 4;
 const FEW: usize = 16;
 /// With white space, what ends a word or starts a command in a shell, a query or markup.
 const SYNTAX: &str = "'\"`;|&<>(){}";
+/// What may follow a URL in prose or code. It is masked with the URL's secret, and starts nothing.
+const CLOSERS: &str = "'\"`>)]},.";
 const ESCAPED_IN_URLS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -68,29 +70,26 @@ impl Secrets {
     /// Whether masking this text would hide something that could change what the rest means.
     pub fn hide_syntax_in(&self, text: &str) -> bool {
         self.spans(text).into_iter().any(|span| {
-            // The quote or bracket that closes a URL is masked with it, and starts nothing.
-            let hidden = text[span].trim_end_matches(|c: char| c.is_ascii_punctuation());
+            let hidden = text[span].trim_end_matches(|c| CLOSERS.contains(c));
             hidden.contains(|c: char| c.is_whitespace() || c.is_control() || SYNTAX.contains(c))
         })
     }
 
     /// Masks each secret in the text, which is borrowed if it has none.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut spans = self.spans(text);
+        let spans = self.spans(text);
         if spans.is_empty() {
             return text.into();
         }
-        spans.sort_unstable_by_key(|span| span.start);
         let (mut scrubbed, mut done) = (String::new(), 0);
         for span in spans {
-            if span.start > done || scrubbed.is_empty() {
-                scrubbed.extend([&text[done..span.start], MASK]);
-            }
-            done = done.max(span.end);
+            scrubbed.extend([&text[done..span.start], MASK]);
+            done = span.end;
         }
         (scrubbed + &text[done..]).into()
     }
 
+    /// Where the masks go, in order. Secrets that touch share one.
     fn spans(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans = url_passwords(text);
         match &self.automaton {
@@ -102,6 +101,14 @@ impl Secrets {
                 spans.extend(echoes.map(|(at, echo)| at..at + echo.len()));
             }
         }
+        spans.sort_unstable_by_key(|span| span.start);
+        spans.dedup_by(|next, span| {
+            let touches = next.start <= span.end;
+            if touches {
+                span.end = span.end.max(next.end);
+            }
+            touches
+        });
         spans
     }
 
@@ -168,7 +175,8 @@ fn url_passwords(text: &str) -> Vec<Range<usize>> {
         let Some((_, url)) = word.split_once("://") else { continue };
         let parameters = url.split(['?', '&', ';', '#']).skip(1).filter_map(|pair| {
             let (_, value) = pair.split_once('=').filter(|(name, _)| is_secret_name(name))?;
-            value.split(['<', '>']).next()
+            // In markup, the URL ends with its attribute or element.
+            value.split("'>").next()?.split("</").next()
         });
         let passwords = url.split("://").filter_map(password).chain(parameters);
         spans.extend(passwords.filter(|password| !password.is_empty()).map(span_of));

@@ -114,6 +114,8 @@ fn passwords_in_urls_are_hidden() {
         ("see amqp://a:p@ss@mq/v@1 now", "see amqp://a:[redacted]@mq/v@1 now"),
         ("s3://id:a/b+c@bucket/key", "s3://id:[redacted]@bucket/key"),
         ("jdbc:mysql://db/x?user=a&password=pw", "jdbc:mysql://db/x?user=a&password=[redacted]"),
+        ("https://h/?password=a<b>c", "https://h/?password=[redacted]"),
+        ("<td>https://h/?token=abc</td>", "<td>https://h/?token=[redacted]</td>"),
         ("a://u:1@h,b://u:2@h", "a://u:[redacted]@h,b://u:[redacted]@h"),
     ] {
         assert_eq!(call.scrub(url), shown);
