@@ -70,7 +70,7 @@ fn calls_are_approved_amended_and_denied() {
     let call = desk.call("bo", 900);
     browser.click(".queue li:not([inert]) a:not([aria-current])");
     browser.wait_for_text(".arguments", "900");
-    browser.click("[data-open=amend]");
+    browser.click("[data-open^=amend]");
     browser.fill("dialog[open] [name=field-0]", "fifty");
     browser.click("dialog[open] .primary");
     browser.wait_for_text("dialog[open] .error", "invalid JSON");
