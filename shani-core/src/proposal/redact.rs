@@ -60,12 +60,11 @@ struct Shown<'r, 'a> {
 
 impl<'a> Shown<'_, 'a> {
     fn scrub(&self, text: &'a str) -> Cow<'a, str> {
-        let Redactor { secrets, obscured, .. } = self.redactor;
-        let shown = secrets.scrub(text);
-        if matches!(shown, Cow::Owned(_)) && secrets.hide_syntax_in(text) {
-            obscured.set(Some(self.argument));
+        let gaps = self.redactor.secrets.gaps(text);
+        if gaps.hide_syntax() {
+            self.redactor.obscured.set(Some(self.argument));
         }
-        shown
+        gaps.masked()
     }
 
     fn key(&self, key: &'a str) -> Cow<'a, str> {

@@ -67,30 +67,12 @@ impl Secrets {
             && self.echoes.contains(&value.to_string())
     }
 
-    /// Whether masking this text would hide something that could change what the rest means.
-    pub fn hide_syntax_in(&self, text: &str) -> bool {
-        self.spans(text).into_iter().any(|span| {
-            let hidden = text[span].trim_end_matches(|c| CLOSERS.contains(c));
-            hidden.contains(|c: char| c.is_whitespace() || c.is_control() || SYNTAX.contains(c))
-        })
-    }
-
     /// Masks each secret in the text, which is borrowed if it has none.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let spans = self.spans(text);
-        if spans.is_empty() {
-            return text.into();
-        }
-        let (mut scrubbed, mut done) = (String::new(), 0);
-        for span in spans {
-            scrubbed.extend([&text[done..span.start], MASK]);
-            done = span.end;
-        }
-        (scrubbed + &text[done..]).into()
+        self.gaps(text).masked()
     }
 
-    /// Where the masks go, in order. Secrets that touch share one.
-    fn spans(&self, text: &str) -> Vec<Range<usize>> {
+    pub fn gaps<'a>(&self, text: &'a str) -> Gaps<'a> {
         let mut spans = url_passwords(text);
         match &self.automaton {
             Some(automaton) => spans.extend(automaton.find_iter(text).map(|echo| echo.range())),
@@ -109,7 +91,7 @@ impl Secrets {
             }
             touches
         });
-        spans
+        Gaps { text, spans }
     }
 
     fn search(&mut self, value: &Value, secret: bool) {
@@ -158,6 +140,35 @@ impl Secrets {
             self.echoes.extend([secret.to_owned(), escaped, encoded]);
             self.any_number |= secret.parse::<f64>().is_ok();
         }
+    }
+}
+
+/// Where a text's masks go, in order. Secrets that touch share one.
+pub(super) struct Gaps<'a> {
+    text: &'a str,
+    spans: Vec<Range<usize>>,
+}
+
+impl<'a> Gaps<'a> {
+    /// Whether a mask would hide something that could change what the rest means.
+    pub fn hide_syntax(&self) -> bool {
+        self.spans.iter().any(|span| {
+            let hidden = self.text[span.clone()].trim_end_matches(|c| CLOSERS.contains(c));
+            hidden.contains(|c: char| c.is_whitespace() || c.is_control() || SYNTAX.contains(c))
+        })
+    }
+
+    pub fn masked(self) -> Cow<'a, str> {
+        let Self { text, spans } = self;
+        if spans.is_empty() {
+            return text.into();
+        }
+        let (mut scrubbed, mut done) = (String::new(), 0);
+        for span in spans {
+            scrubbed.extend([&text[done..span.start], MASK]);
+            done = span.end;
+        }
+        (scrubbed + &text[done..]).into()
     }
 }
 
