@@ -60,10 +60,17 @@ pub struct Usage {
     pub peak_memory: f64,
 }
 
+/// The highest exit status of a run that did its work.
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Success = 0,
+    NegativeVerdict = 1,
+}
+
 /// The mean of several runs under GNU `time`, which counts in hundredths of a second.
-/// A run may exit with 1, which is how a negative verdict is told.
-pub fn usage(runs: u32, command: &Command) -> Result<Usage> {
-    let script = format!(r#"for run in $(seq {runs}); do "$@"; [ $? -le 1 ] || exit 2; done"#);
+pub fn usage(runs: u32, command: &Command, exit: Exit) -> Result<Usage> {
+    let most = exit as u8;
+    let script = format!(r#"for run in $(seq {runs}); do "$@"; [ $? -le {most} ] || exit 2; done"#);
     let mut time = Command::new("time");
     time.args(["-f", "%e %U %S %M", "sh", "-c", &script, "sh"]).arg(command.get_program());
     time.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

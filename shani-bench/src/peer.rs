@@ -9,7 +9,10 @@ use std::{
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::{measure, report};
+use crate::{
+    measure,
+    report::{self, Amount::Seconds, Row},
+};
 
 #[derive(Deserialize)]
 pub struct Figure {
@@ -37,6 +40,24 @@ pub fn in_rust(name: &str, arguments: &[&str]) -> Vec<Figure> {
 pub fn in_python(name: &str, input: &Path) -> Vec<Figure> {
     let mut python = Command::new(installed("python/bin/python"));
     figures(name, python.arg(source(name).join("bench.py")).arg(input))
+}
+
+/// Prints a row beside each peer that did this work, fastest first, or else alone.
+/// `target` is given each peer's rank, from 0, and its name.
+pub fn against(
+    peers: &[Figure],
+    work: &str,
+    ours: &Row,
+    target: impl Fn(usize, &str) -> Option<f64>,
+) {
+    let mut peers: Vec<_> = peers.iter().filter(|figure| figure.work == work).collect();
+    peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    if peers.is_empty() {
+        ours.alone();
+    }
+    for (rank, Figure { peer, seconds, .. }) in peers.into_iter().enumerate() {
+        ours.peer(peer, Seconds(*seconds), target(rank, peer));
+    }
 }
 
 fn figures(name: &str, command: &mut Command) -> Vec<Figure> {

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::policy;
 use crate::{
-    measure::{output, usage},
+    measure::{Exit, output, usage},
     peer,
     report::{
         Amount::{Crates, Seconds},
@@ -50,7 +50,7 @@ fn clean_build(project: Result<TempDir>) -> Result<(f64, f64)> {
     let cargo = |arguments| cargo(project.path(), target.path(), arguments);
     let tree = output(&mut cargo("tree --edges normal,build --prefix none --no-dedupe"))?;
     let crates = tree.lines().skip(1).collect::<BTreeSet<_>>().len();
-    Ok((crates as f64, usage(1, &cargo("build --release"))?.cpu))
+    Ok((crates as f64, usage(1, &cargo("build --release"), Exit::Success)?.cpu))
 }
 
 fn functions(attribute: &str) -> String {
@@ -71,7 +71,8 @@ fn check_200_functions() -> Result<()> {
     for _ in 0..4 {
         for (attribute, best) in ["", governed].iter().zip(&mut best) {
             fs::write(project.path().join("src/main.rs"), functions(attribute))?;
-            *best = best.min(usage(1, &cargo(project.path(), &target, "check"))?.cpu);
+            *best =
+                best.min(usage(1, &cargo(project.path(), &target, "check"), Exit::Success)?.cpu);
         }
     }
     let work = "What 200 governed functions and 1,000 rules add to `cargo check`";

@@ -12,7 +12,7 @@ use shani::{
 };
 
 use crate::{
-    measure::{fastest, usage},
+    measure::{Exit, fastest, usage},
     peer,
     report::{
         Amount::{Bytes, Seconds},
@@ -39,10 +39,11 @@ pub fn run() -> Result<()> {
 }
 
 fn beside_oasdiff(work: &str, pair: &[PathBuf], [cpu, memory]: [Option<f64>; 2]) -> Result<()> {
-    let ours = usage(10, shani()?.args(["diff", "--format", "json"]).args(pair))?;
+    let ours =
+        usage(10, shani()?.args(["diff", "--format", "json"]).args(pair), Exit::NegativeVerdict)?;
     let options = ["breaking", "--allow-external-refs=false", "--format", "json"];
     let time = row(format!("{work}, CPU time"), Seconds(ours.cpu));
-    let theirs = usage(3, Command::new("oasdiff").args(options).args(pair));
+    let theirs = usage(3, Command::new("oasdiff").args(options).args(pair), Exit::Success);
     let theirs = theirs.inspect_err(|_| time.alone())?;
     time.peer("oasdiff", Seconds(theirs.cpu), cpu);
     row("Its memory", Bytes(ours.peak_memory)).peer("oasdiff", Bytes(theirs.peak_memory), memory);

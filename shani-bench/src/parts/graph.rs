@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{
     measure::fastest,
-    peer::{self, Figure},
+    peer,
     report::{
         Amount::{Bytes, Seconds},
         Row, row,
@@ -119,35 +119,27 @@ fn scan(text: &str, patterns: &[String]) -> Result<f64> {
     })
 }
 
-/// Prints a row for each peer that did this work. The target is against the fastest of them.
-fn against(peers: &[Figure], work: &str, ours: &Row, target: f64) {
-    let mut peers: Vec<_> = peers.iter().filter(|figure| figure.work == work).collect();
-    peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    if peers.is_empty() {
-        ours.alone();
-    }
-    for (rank, figure) in peers.into_iter().enumerate() {
-        ours.peer(&figure.peer, Seconds(figure.seconds), (rank == 0).then_some(target));
-    }
-}
-
 pub fn run() -> Result<()> {
     let (runtime, (text, patterns)) = (Builder::new_current_thread().build()?, corpus());
     let input = tempfile::NamedTempFile::new()?;
     fs::write(&input, json!({"text": text, "patterns": patterns}).to_string())?;
     let mut peers = peer::in_python("langgraph", input.path());
     peers.extend(peer::in_rust("graph-flow", &[]));
+    // Each target is against the fastest peer.
+    let against = |work: &str, ours: &Row, target| {
+        peer::against(&peers, work, ours, |rank, _| (rank == 0).then_some(target));
+    };
 
-    against(&peers, "memory", &row("A step in memory", Seconds(in_memory(&runtime)?)), 2.0);
+    against("memory", &row("A step in memory", Seconds(in_memory(&runtime)?)), 2.0);
     let (wide, narrow) = (fanned_out(&runtime, 100_000)?, fanned_out(&runtime, 1_000)?);
     row("A branch of 100,000", Seconds(wide)).floor("of 1,000", Seconds(narrow), None);
 
     let counter = row("A durable step, counting", Seconds(durable(&runtime, false)?.0));
-    against(&peers, "counter", &counter, 2.5);
+    against("counter", &counter, 2.5);
     counter.floor("one synced commit", Seconds(bare_commit()?), None);
 
     let (step, stored) = durable(&runtime, true)?;
-    against(&peers, "list", &row("A durable step, adding 1 KB", Seconds(step)), 5.0);
+    against("list", &row("A durable step, adding 1 KB", Seconds(step)), 5.0);
     let stored = row("Stored after 1,000 of those", Bytes(stored));
     stored.under(Bytes(4e6));
     for figure in peers.iter().filter(|figure| figure.work == "list") {
@@ -157,7 +149,7 @@ pub fn run() -> Result<()> {
     for (count, target) in [(5, 20.0), (500, 200.0)] {
         let time = Seconds(scan(&text, &patterns[..count])?);
         let ours = row(format!("A checkpoint, {count} patterns over 1 MB"), time);
-        against(&peers, &format!("scan {count}"), &ours, target);
+        against(&format!("scan {count}"), &ours, target);
     }
     Ok(())
 }

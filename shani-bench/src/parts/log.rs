@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 
 use crate::{
-    measure::usage,
+    measure::{Exit, usage},
     report::{
         Amount::{Bytes, Seconds},
         row,
@@ -15,15 +15,15 @@ use crate::{
 
 const NEW_RULE: &str = "rules = [{ name = 'large', when = 'args.amount >= 900', min_dsal = 2 }]";
 
-/// Each command, and how many runs on the large store it takes to time it.
-const COMMANDS: [(&str, u32); 7] = [
-    ("audit verify", 2),
-    ("audit export", 2),
-    ("audit log", 2),
-    ("audit log --format json", 2),
-    ("replay new.toml", 2),
-    ("audit log -n 200", 20),
-    ("pending", 20),
+/// Each command, how many runs on the large store it takes to time it, and how it ends.
+const COMMANDS: [(&str, u32, Exit); 7] = [
+    ("audit verify", 2, Exit::Success),
+    ("audit export", 2, Exit::Success),
+    ("audit log", 2, Exit::Success),
+    ("audit log --format json", 2, Exit::Success),
+    ("replay new.toml", 2, Exit::NegativeVerdict),
+    ("audit log -n 200", 20, Exit::Success),
+    ("pending", 20, Exit::Success),
 ];
 
 pub fn run() -> Result<()> {
@@ -33,10 +33,10 @@ pub fn run() -> Result<()> {
         stage.fill(records).map(|()| stage)
     });
     let (small, large) = (small?, large?);
-    for (command, runs) in COMMANDS {
+    for (command, runs, exit) in COMMANDS {
         let arguments: Vec<_> = command.split(' ').collect();
-        let few = usage(20, &small.shani(&arguments)?)?;
-        let many = usage(runs, &large.shani(&arguments)?)?;
+        let few = usage(20, &small.shani(&arguments)?, exit)?;
+        let many = usage(runs, &large.shani(&arguments)?, exit)?;
         let time = row(format!("`shani {command}`, 1,000,000 records"), Seconds(many.wall));
         let has_target = command == "audit verify";
         match has_target {

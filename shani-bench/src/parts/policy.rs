@@ -50,18 +50,12 @@ pub fn run() -> Result<()> {
         let text = text(rules);
         let time = decision(&text, format!("tool_{}", rules / 2))?;
         let ours = row(format!("A decision, {rules} rules"), time);
-        let beside: Vec<_> = peers.iter().filter(|peer| peer.work == rules.to_string()).collect();
-        if beside.is_empty() {
-            ours.alone();
-        }
-        for figure in beside {
-            let target = match (figure.peer.starts_with("Cedar"), rules) {
-                (true, 10) | (false, 1_000) => Some(2.0),
-                (true, _) => Some(100.0),
-                (false, _) => None,
-            };
-            ours.peer(&figure.peer, Seconds(figure.seconds), target);
-        }
+        let target = |_, peer: &str| match (peer.starts_with("Cedar"), rules) {
+            (true, 10) | (false, 1_000) => Some(2.0),
+            (true, _) => Some(100.0),
+            (false, _) => None,
+        };
+        peer::against(&peers, &rules.to_string(), &ours, target);
         let parse = || Ok(Policy::parse(&text, "bench").map(drop)?);
         row(format!("Reading {rules} rules"), Seconds(fastest(20, 1, parse)?)).alone();
     }
